@@ -1,0 +1,5 @@
+/*
+ * Old programs include this file. All that it once declared is in mad.h.
+ *
+ * SPDX-License-Identifier: MIT
+ */

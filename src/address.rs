@@ -1,0 +1,217 @@
+//! Where a MAD goes: a LID, a GID or a directed route. The structs have C's layout.
+
+use std::fmt;
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use crate::error::{Error, Result};
+
+pub type Gid = [u8; 16];
+
+/// The LID that any port accepts, and that marks the directed part of a route.
+pub const PERMISSIVE_LID: u16 = 0xffff;
+pub const DEFAULT_QKEY: u32 = 0x8001_0000;
+/// Entry 0 of a path is not a hop, so a route has at most 63.
+pub const PATH_ENTRIES: usize = 64;
+
+pub fn is_unicast(lid: i64) -> bool {
+    (1..0xc000).contains(&lid)
+}
+
+/// `ib_dr_path_t`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DrPath {
+    pub hop_count: i32,
+    pub ports: [u8; PATH_ENTRIES],
+    pub source_lid: u16,
+    pub destination_lid: u16,
+}
+
+impl DrPath {
+    pub const LOCAL: Self =
+        Self { hop_count: 0, ports: [0; PATH_ENTRIES], source_lid: 0, destination_lid: 0 };
+
+    pub fn hops(&self) -> Result<usize> {
+        usize::try_from(self.hop_count)
+            .ok()
+            .filter(|&hops| hops < PATH_ENTRIES)
+            .ok_or(Error::Invalid)
+    }
+
+    /// Takes the route from text such as `0,1,12`; a LID of 0 means the permissive one.
+    /// After a failure the hop count is -1, so that the path cannot be sent by mistake.
+    pub fn parse(&mut self, text: &[u8], source_lid: i32, destination_lid: i32) -> Result<()> {
+        self.hop_count = -1;
+        let lid = |lid| u16::try_from(lid).map(or_permissive).map_err(|_| Error::Invalid);
+        (self.source_lid, self.destination_lid) = (lid(source_lid)?, lid(destination_lid)?);
+
+        let text = std::str::from_utf8(text).map_err(|_| Error::Invalid)?.trim();
+        let mut ports = self.ports;
+        let mut entries = 0;
+        for hop in text.strip_suffix(',').unwrap_or(text).split(',') {
+            *ports.get_mut(entries).ok_or(Error::Invalid)? =
+                hop.trim().parse().map_err(|_| Error::Invalid)?;
+            entries += 1;
+        }
+        (self.ports, self.hop_count) = (ports, entries as i32 - 1);
+        Ok(())
+    }
+}
+
+pub fn or_permissive(lid: u16) -> u16 {
+    if lid == 0 { PERMISSIVE_LID } else { lid }
+}
+
+impl fmt::Display for DrPath {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "slid {}; dlid {}; {}", self.source_lid, self.destination_lid, self.ports[0])?;
+        let mut hops = self.ports[1..].iter().take(self.hop_count.max(0) as usize);
+        hops.try_for_each(|port| write!(out, ",{port}"))
+    }
+}
+
+/// `ib_portid_t`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PortId {
+    /// 0 for a directed route.
+    pub lid: i32,
+    pub path: DrPath,
+    pub grh_present: i32,
+    pub gid: Gid,
+    pub qp: u32,
+    pub qkey: u32,
+    pub sl: u8,
+    pub pkey_index: u32,
+}
+
+impl PortId {
+    /// The port that sends: a directed route of no hops.
+    pub const LOCAL: Self = Self {
+        lid: 0,
+        path: DrPath::LOCAL,
+        grh_present: 0,
+        gid: [0; 16],
+        qp: 0,
+        qkey: 0,
+        sl: 0,
+        pkey_index: 0,
+    };
+
+    pub fn at(lid: u16) -> Self {
+        Self { lid: lid.into(), ..Self::LOCAL }
+    }
+
+    pub fn is_directed(&self) -> bool {
+        self.lid <= 0
+            || self.path.source_lid == PERMISSIVE_LID
+            || self.path.destination_lid == PERMISSIVE_LID
+    }
+
+    /// Fills in the general services QP and its Q_Key, where the caller chose none.
+    pub fn default_to_qp1(&mut self) {
+        if self.qp == 0 {
+            self.qp = 1;
+        }
+        if self.qkey == 0 {
+            self.qkey = DEFAULT_QKEY;
+        }
+    }
+
+    /// The port number in the entry before a directed route's last.
+    pub fn port_number(&self) -> Result<u8> {
+        match self.path.hops() {
+            _ if self.lid > 0 => Err(Error::Invalid),
+            Ok(0) => Ok(0),
+            hops => Ok(self.path.ports[hops? - 1]),
+        }
+    }
+}
+
+impl fmt::Display for PortId {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        if self.lid > 0 {
+            write!(out, "Lid {}", self.lid)?;
+            if self.grh_present != 0 {
+                let gid = Ipv6Addr::from(self.gid);
+                match gid.to_bits() {
+                    // inet_ntop still uses the old IPv4-compatible spelling here.
+                    low @ 0x1_0000..=0xffff_ffff => {
+                        write!(out, " Gid ::{}", Ipv4Addr::from_bits(low as u32))?
+                    }
+                    _ => write!(out, " Gid {gid}")?,
+                }
+            }
+            if self.path.hop_count == 0 {
+                return Ok(());
+            }
+            out.write_str(" ")?;
+        }
+        write!(out, "DR path {}", self.path)
+    }
+}
+
+pub fn parse_gid(text: &[u8]) -> Result<Gid> {
+    let text = std::str::from_utf8(text).map_err(|_| Error::Invalid)?;
+    Ok(text.trim().parse::<Ipv6Addr>().map_err(|_| Error::Invalid)?.octets())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hops(text: &str) -> Result<Vec<u8>> {
+        let mut path = DrPath::LOCAL;
+        let parsed = path.parse(text.as_bytes(), 0, 0);
+        assert_eq!(parsed.is_err(), path.hop_count == -1);
+        Ok(path.ports[..=path.hops()?].to_vec())
+    }
+
+    #[test]
+    fn routes_are_read_as_people_type_them() {
+        for text in ["0,1,12", " 0, 1 ,\t12\n", "+0,01,012", "0,1,12,", "0,1,12, "] {
+            assert_eq!(hops(text), Ok(vec![0, 1, 12]), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_route_that_would_reach_another_port_is_refused() {
+        for text in ["", ",", "0,257", "0,x", "0,,1", "0,-1", "0,0x10", "0,1 2", "0,1,,"] {
+            assert_eq!(hops(text), Err(Error::Invalid), "{text:?}");
+        }
+        assert_eq!(hops(&"1,".repeat(64)).unwrap().len(), 64);
+        assert_eq!(hops(&"1,".repeat(65)), Err(Error::Invalid));
+    }
+
+    #[test]
+    fn a_printed_address_parses_back() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let mut address = PortId::at(rng.u16(1..));
+            address.path.hop_count = rng.i32(1..64);
+            rng.fill(&mut address.path.ports[..=address.path.hop_count as usize]);
+            (address.path.source_lid, address.path.destination_lid) = (7, 9);
+            address.grh_present = 1;
+            rng.fill(&mut address.gid[rng.clone().usize(..16)..]);
+
+            let printed = address.to_string();
+            let words: Vec<&str> = printed.split(' ').collect();
+            let mut path = DrPath::LOCAL;
+            path.parse(words[words.len() - 1].as_bytes(), 7, 9).unwrap();
+            assert_eq!(path, address.path);
+            assert_eq!(parse_gid(words[3].to_uppercase().as_bytes()), Ok(address.gid));
+        }
+    }
+
+    #[test]
+    fn any_text_gives_a_sendable_route_or_an_error() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        for _ in 0..20_000 {
+            let text: Vec<u8> =
+                (0..rng.usize(..9)).map(|_| *rng.choice(b"0129,, +-x:\xff").unwrap()).collect();
+            let mut path = DrPath::LOCAL;
+            assert_eq!(path.parse(&text, 0, 0).is_ok(), path.hops().is_ok());
+            assert!(parse_gid(&text).is_err() || text.contains(&b':'));
+        }
+    }
+}

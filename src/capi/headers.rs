@@ -1,0 +1,123 @@
+//! Assembles the public headers from their templates, the field table and the entry points.
+//! `make headers` writes them; otherwise the test fails when one is stale.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::{env, fs};
+
+use super::{attribute_dumpers, value_dumpers};
+use crate::field::ENUMERATORS;
+
+const C_NAMES: &[(&str, &str)] = &[
+    ("AddressKind", "enum MAD_DEST"),
+    ("BaseboardCall", "ib_bm_call_t"),
+    ("DrPath", "ib_dr_path_t"),
+    ("FieldId", "enum MAD_FIELDS"),
+    ("Gid", "ibmad_gid_t"),
+    ("GidArgument", "ibmad_gid_t"),
+    ("Port", "struct ibmad_port"),
+    ("PortId", "ib_portid_t"),
+    ("PortPair", "struct ibmad_ports_pair"),
+    ("RmppHeader", "ib_rmpp_hdr_t"),
+    ("Rpc", "ib_rpc_t"),
+    ("SaCall", "ib_sa_call_t"),
+    ("VendorCall", "ib_vendor_call_t"),
+];
+
+/// Each header's families of functions: the name in the manual, and the file in this folder.
+const MAD_H: &[(&str, &str)] = &[
+    ("ports", "ports"),
+    ("settings", "settings"),
+    ("register", "register"),
+    ("addresses", "addresses"),
+    ("resolve", "resolve"),
+    ("rpc", "rpc"),
+    ("smp", "smp"),
+    ("sa", "sa"),
+    ("performance", "performance"),
+    ("congestion", "congestion"),
+    ("vendor", "vendor"),
+    ("messages", "messages"),
+    ("packets", "packets"),
+    ("fields", "fields"),
+    ("printing", "printing"),
+    ("dump_values", "value_dumpers"),
+    ("dump_attributes", "attribute_dumpers"),
+    ("deprecated", "deprecated"),
+];
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn prototypes(source: &Path) -> String {
+    let mut config = cbindgen::Config {
+        language: cbindgen::Language::C,
+        documentation_style: cbindgen::DocumentationStyle::Doxy,
+        no_includes: true,
+        usize_is_size_t: true,
+        ..Default::default()
+    };
+    config.export.item_types = vec![cbindgen::ItemType::Functions];
+    config.export.rename = C_NAMES.iter().map(|&(rust, c)| (rust.into(), c.into())).collect();
+    config.function.deprecated = Some("__attribute__((deprecated))".into());
+    let mut text = Vec::new();
+    cbindgen::Builder::new()
+        .with_config(config)
+        .with_src(source)
+        .generate()
+        .unwrap()
+        .write(&mut text);
+    String::from_utf8(text).unwrap()
+}
+
+fn family(name: &str, file: &str) -> String {
+    let path = root().join(format!("src/capi/{file}.rs"));
+    let source = fs::read_to_string(&path).unwrap();
+    let introduction: Vec<&str> =
+        source.lines().map_while(|line| line.strip_prefix("//!")).collect();
+    let mut text = format!("/* == {name}:{}\n */\n\n", introduction.join("\n *"));
+    // cbindgen cannot see what macros make.
+    let dumpers = match file {
+        "value_dumpers" => value_dumpers::descriptions(),
+        "attribute_dumpers" => attribute_dumpers::descriptions(),
+        _ => return text + prototypes(&path).trim() + "\n\n",
+    };
+    for (dumper, description) in dumpers {
+        writeln!(text, "/**\n * {description}\n */\nvoid {dumper}(char *buf, int bufsz, void *val, int valsz);\n").unwrap();
+    }
+    text
+}
+
+fn enumerators() -> String {
+    let lines = ENUMERATORS.iter().enumerate().map(|(id, &(name, alias))| match alias {
+        "" => format!("\t{name} = {id},"),
+        _ => format!("\t{alias} = {id},\n\t{name} = {id},"),
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+fn check(header: &str, families: &[(&str, &str)]) {
+    let functions: String = families.iter().map(|(name, file)| family(name, file)).collect();
+    let assembled = fs::read_to_string(root().join(format!("include/templates/{header}.in")))
+        .unwrap()
+        .replace(
+            "@NOTICE@",
+            "Made by `make headers` from include/templates and src/capi; do not edit.",
+        )
+        .replace("@FIELDS@", &enumerators())
+        .replace("@FUNCTIONS@\n", &functions);
+    let path = root().join("include/infiniband").join(header);
+    if env::var_os("UPDATE_HEADERS").is_some() {
+        fs::write(&path, &assembled).unwrap();
+    }
+    assert!(
+        fs::read_to_string(&path).unwrap() == assembled,
+        "{header} is stale: run `make headers`"
+    );
+}
+
+#[test]
+fn the_checked_in_headers_are_current() {
+    check("mad.h", MAD_H);
+}

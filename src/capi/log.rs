@@ -1,0 +1,78 @@
+//! Lines for the operator. They go through C's `stderr`, to stay in order with the program's own.
+
+use std::ffi::{CStr, c_int};
+use std::fmt::{self, Write};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+
+use crate::text::Text;
+
+/// Programs write this directly, so it is read afresh each time.
+#[unsafe(no_mangle)]
+#[allow(non_upper_case_globals)]
+pub static ibdebug: AtomicI32 = AtomicI32::new(0);
+
+pub static SHOW_ERRORS: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    static stderr: *mut libc::FILE;
+    pub static stdout: *mut libc::FILE;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Level {
+    /// The process is about to exit.
+    Panic,
+    /// Always shown.
+    Warning,
+    /// Shown after `madrpc_show_errors(1)`, or with `ibdebug`.
+    Error,
+    /// Shown with `ibdebug`.
+    Debug,
+    /// Shown with `ibdebug` above 1.
+    Packets,
+}
+
+impl Level {
+    #[inline]
+    pub fn is_shown(self) -> bool {
+        match self {
+            Self::Panic | Self::Warning => true,
+            Self::Error => SHOW_ERRORS.load(Relaxed) || Self::Debug.is_shown(),
+            Self::Debug => ibdebug.load(Relaxed) != 0,
+            Self::Packets => ibdebug.load(Relaxed) > 1,
+        }
+    }
+}
+
+/// `say!(Level, tag, format…)`. Exporters match the tag and the text, so neither may change.
+macro_rules! say {
+    ($level:ident, $tag:expr, $($text:tt)*) => {
+        if $crate::capi::log::Level::$level.is_shown() {
+            $crate::capi::log::line($crate::capi::log::Level::$level, $tag, format_args!($($text)*));
+        }
+    };
+}
+pub(super) use say;
+
+#[cold]
+pub fn line(level: Level, tag: &str, message: fmt::Arguments) {
+    let prefix = if level == Level::Panic { "ibpanic" } else { "ibwarn" };
+    let mut line = [0; 1024];
+    Text::fill(&mut line, |text| {
+        let _ = write!(text, "{prefix}: [{}] {tag}: {message}", std::process::id());
+    });
+    // SAFETY: the line is terminated, and `stderr` is always a stream.
+    unsafe { libc::fprintf(stderr, c"%s\n".as_ptr(), line.as_ptr()) };
+}
+
+/// An `errno` in the C library's words.
+pub struct Cause(pub c_int);
+
+impl fmt::Display for Cause {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let mut words = [0u8; 128];
+        // SAFETY: the buffer has the size given.
+        unsafe { libc::strerror_r(self.0, words.as_mut_ptr().cast(), words.len()) };
+        out.write_str(&CStr::from_bytes_until_nul(&words).unwrap_or_default().to_string_lossy())
+    }
+}

@@ -1,0 +1,160 @@
+//! The steps of opening a port, with the warning that each failure has always had.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::fmt;
+use std::sync::Arc;
+
+use super::boundary::{items, string};
+use super::log::{Cause, say};
+use super::register::register_client;
+use super::types::Port;
+use super::{environment, report};
+use crate::error::{Error, Result};
+use crate::umad::{self, PortName, Refusal, Umad};
+use crate::wire::Class;
+
+const TOO_MANY_CLASSES: c_int = 256;
+
+/// The step at which opening failed.
+pub enum Step {
+    Classes(c_int),
+    Library,
+    Device,
+    Client(c_int),
+}
+
+pub struct Failure(pub Step, pub Error);
+
+/// What the program asks to have opened.
+pub struct Opening<'a> {
+    pub name: PortName,
+    classes: Result<&'a [c_int], c_int>,
+}
+
+pub type Half = Option<(Arc<Port>, PortName)>;
+
+impl Opening<'_> {
+    /// # Safety
+    /// The pointer rules.
+    pub unsafe fn new(
+        device: *const c_char,
+        number: c_int,
+        classes: *const c_int,
+        count: c_int,
+    ) -> Self {
+        let len = usize::try_from(count).ok().filter(|_| count < TOO_MANY_CLASSES);
+        // SAFETY: the pointer rules.
+        let (device, classes) =
+            unsafe { (string(device), len.and_then(|len| items(classes, len).ok())) };
+        Self {
+            name: PortName { device: device.map(CStr::to_owned), number },
+            classes: classes.ok_or(count),
+        }
+    }
+
+    pub fn single(&self) -> Result<Arc<Port>, Failure> {
+        let classes = self.prepare()?;
+        let port = open(&self.name).map_err(|refusal| Failure(Step::Device, refusal.error))?;
+        for &class in classes {
+            add_client(Some(&port), class)?;
+        }
+        Ok(port)
+    }
+
+    /// The SMI half and the GSI half.
+    pub fn pair(&self, needs_smi: bool) -> Result<(Half, Half), Failure> {
+        let classes = self.prepare()?;
+        let (smi, gsi) =
+            self.open_halves(needs_smi).map_err(|error| Failure(Step::Device, error))?;
+        for &class in classes {
+            let is_smp = Class::try_from(class).is_ok_and(Class::is_smp);
+            let half = if is_smp && smi.is_some() { &smi } else { &gsi };
+            add_client(half.as_ref().map(|(port, _)| &**port), class)?;
+        }
+        Ok((smi, gsi))
+    }
+
+    /// Prints the usual warning for a failure, under the entry point's name.
+    pub fn warn(&self, tag: &str, Failure(step, error): Failure) -> Error {
+        match step {
+            Step::Classes(count) => say!(Warning, tag, "too many classes {count} requested"),
+            Step::Library => say!(Warning, tag, "can't init UMAD library"),
+            Step::Device => say!(Warning, tag, "can't open UMAD port ({})", self.name),
+            Step::Client(class) => say!(Warning, tag, "client_register for mgmt {class} failed"),
+        }
+        error
+    }
+
+    /// Ends the process, as `madrpc_init` does when it fails.
+    pub fn exit(&self, Failure(step, error): Failure) -> ! {
+        let (tag, cause) = ("madrpc_init", Cause(error.errno()));
+        match step {
+            Step::Classes(count) => say!(Panic, tag, "too many classes {count} requested: {cause}"),
+            Step::Library => say!(Panic, tag, "can't init UMAD library: {cause}"),
+            Step::Device => {
+                let device = self.name.device.as_deref().unwrap_or(c"(nil)").to_string_lossy();
+                say!(Panic, tag, "can't open UMAD port ({device}:{}): {cause}", self.name.number);
+            }
+            Step::Client(class) => {
+                say!(Panic, tag, "client_register for mgmt class {class} failed: {cause}")
+            }
+        }
+        std::process::exit(255)
+    }
+
+    fn prepare(&self) -> Result<&[c_int], Failure> {
+        let classes =
+            self.classes.map_err(|count| Failure(Step::Classes(count), Error::Invalid))?;
+        umad::init().map_err(|error| Failure(Step::Library, error))?;
+        environment::apply_retries();
+        Ok(classes)
+    }
+
+    fn open_halves(&self, needs_smi: bool) -> Result<(Half, Half)> {
+        let warn = |what: &str, name: &PortName, refusal: Refusal| {
+            say!(
+                Warning,
+                "get_smi_gsi_pair",
+                "Can't open {what}UMAD port ({}) ({name})",
+                Cause(refusal.code)
+            );
+            refusal.error
+        };
+        let open_half = |name: Option<PortName>| match name {
+            Some(name) => {
+                open(&name).map(|port| (port, name.clone())).map_err(|refusal| (name, refusal))
+            }
+            None => Err((PortName { device: Some(c"".into()), number: 0 }, Refusal::NO_DEVICE)),
+        };
+        let pair = self.name.pair(needs_smi).map_err(|refusal| warn("", &self.name, refusal))?;
+        let smi = match open_half(pair.smi) {
+            Err((name, refusal)) if needs_smi => return Err(warn("SMI ", &name, refusal)),
+            smi => smi.ok(),
+        };
+        let gsi = open_half(pair.gsi).map_err(|(name, refusal)| warn("GSI ", &name, refusal))?;
+        Ok((smi, Some(gsi)))
+    }
+}
+
+fn open(name: &PortName) -> Result<Arc<Port>, Refusal> {
+    Ok(Arc::new(Port::new(Umad::open(name)?, report::event)))
+}
+
+fn add_client(port: Option<&Port>, class: c_int) -> Result<(), Failure> {
+    let rmpp_version = u8::from(Class::try_from(class) == Ok(Class::SA));
+    let port = port.filter(|_| Class::try_from(class).is_ok()).ok_or(Error::Invalid);
+    let added =
+        port.and_then(|port| register_client(class, rmpp_version, |client| port.register(client)));
+    added.map(drop).map_err(|error| Failure(Step::Client(class), error))
+}
+
+impl fmt::Display for PortName {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            out,
+            "{}:{}",
+            self.device.as_deref().unwrap_or(c"(null)").to_string_lossy(),
+            self.number
+        )
+    }
+}

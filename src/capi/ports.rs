@@ -1,0 +1,121 @@
+//! Open and close ports
+//!
+//! Any number of threads may use one port at once. The library has no thread of its own, and reads
+//! a port only while a call waits.
+
+use std::ffi::{c_char, c_int, c_uint};
+
+use super::boundary::{entry, hold, into_handle, reclaim, required};
+use super::environment;
+use super::opening::{Half, Opening};
+use super::types::{PairHalf, Port, PortPair};
+use crate::error::Error;
+
+/// Opens a port and registers a client for each of `num_classes` classes.
+///
+/// A null `dev_name` and a `dev_port` of 0 choose the first usable port. Sets ibdebug from
+/// LIBIBMAD_DEBUG_LEVEL. On failure it warns and returns NULL, with EINVAL for a class that cannot
+/// be registered or more than 255 classes, and otherwise with libibumad's errno.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mad_rpc_open_port(
+    dev_name: *mut c_char,
+    dev_port: c_int,
+    mgmt_classes: *mut c_int,
+    num_classes: c_int,
+) -> *mut Port {
+    environment::apply_debug_level();
+    entry(|| {
+        // SAFETY: the pointer rules.
+        let opening = unsafe { Opening::new(dev_name, dev_port, mgmt_classes, num_classes) };
+        opening
+            .single()
+            .map(into_handle)
+            .map_err(|failure| opening.warn("mad_rpc_open_port", failure))
+    })
+}
+
+/// Opens a port twice: for subnet management (`smi`) and for all other classes (`gsi`).
+///
+/// Some adapters keep the two on separate devices. Where there is no SMI device, `smi.port` is NULL
+/// and its classes go to `gsi`, unless `enforce_smi` makes that a failure. Each half is a port in
+/// its own right. Other arguments and failures are as for mad_rpc_open_port().
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mad_rpc_open_port2(
+    dev_name: *mut c_char,
+    dev_port: c_int,
+    mgmt_classes: *mut c_int,
+    num_classes: c_int,
+    enforce_smi: c_uint,
+) -> *mut PortPair {
+    environment::apply_debug_level();
+    // SAFETY: the pointer rules. The pair is C memory, because programs that close its halves one
+    // by one then free it.
+    entry(|| unsafe {
+        let opening = Opening::new(dev_name, dev_port, mgmt_classes, num_classes);
+        let (smi, gsi) = opening
+            .pair(enforce_smi != 0)
+            .map_err(|failure| opening.warn("mad_rpc_open_port2", failure))?;
+        let pair = libc::calloc(1, size_of::<PortPair>())
+            .cast::<PortPair>()
+            .as_mut()
+            .ok_or(Error::NoMemory)?;
+        fill(&mut pair.smi, smi);
+        fill(&mut pair.gsi, gsi);
+        Ok(&raw mut *pair)
+    })
+}
+
+fn fill(zeroed: &mut PairHalf, half: Half) {
+    let Some((port, name)) = half else { return };
+    zeroed.port = into_handle(port);
+    let [letters @ .., _terminator] = &mut zeroed.device;
+    letters
+        .iter_mut()
+        .zip(name.device.unwrap_or_default().into_bytes())
+        .for_each(|(letter, byte)| *letter = byte as c_char);
+}
+
+/// Closes a port; NULL is ignored.
+///
+/// No call may begin on it afterwards. Calls that are already waiting run to their end, and the
+/// descriptor stays open for them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mad_rpc_close_port(srcport: *mut Port) {
+    // SAFETY: the pointer rules.
+    drop(unsafe { reclaim(srcport) });
+}
+
+/// Closes both halves of a pair and frees it. NULL is ignored, for the pair and for each half.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mad_rpc_close_port2(srcport: *mut PortPair) {
+    // SAFETY: by the pointer rules the pair came from `mad_rpc_open_port2`.
+    unsafe {
+        if let Some(pair) = srcport.as_ref() {
+            mad_rpc_close_port(pair.smi.port);
+            mad_rpc_close_port(pair.gsi.port);
+        }
+        libc::free(srcport.cast());
+    }
+}
+
+/// Returns the port's libibumad descriptor, or -1 with EINVAL for a null `srcport`.
+///
+/// The program may use it with libibumad while no call of this library waits on the port.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mad_rpc_portid(srcport: *mut Port) -> c_int {
+    // SAFETY: the pointer rules.
+    entry(|| Ok(unsafe { hold(srcport) }?.transport().descriptor()))
+}
+
+/// Returns the port's libibumad agent for class `cls`.
+///
+/// Returns -1 with EINVAL if it has none, or for a null `srcport`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mad_rpc_class_agent(srcport: *mut Port, cls: c_int) -> c_int {
+    // SAFETY: the pointer rules.
+    entry(|| {
+        required(
+            Some(unsafe { hold(srcport) }?.agent(cls.try_into()?).0).filter(|&agent| agent >= 0),
+        )
+    })
+}

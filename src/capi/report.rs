@@ -1,0 +1,171 @@
+//! The core's events as the lines that users of the C library know.
+
+use std::ffi::c_void;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::boundary::copy_out;
+use super::log::{Cause, Level, say};
+use crate::error::Error;
+use crate::event::{Call, Event};
+use crate::field::Format;
+use crate::format::{Oddity, tables};
+use crate::text::Text;
+use crate::wire::{MAX_REDIRECTS, Packet};
+
+/// The buffer and size that the next request is copied to.
+struct Snapshot(*mut c_void, usize);
+
+// SAFETY: the program lends the buffer to whichever thread sends next.
+unsafe impl Send for Snapshot {}
+
+static SNAPSHOT: Mutex<Option<Snapshot>> = Mutex::new(None);
+/// Spares every request the lock.
+static WANTS_SNAPSHOT: AtomicBool = AtomicBool::new(false);
+
+/// # Safety
+/// `buffer` is null, or writable for `size` bytes until the next request has been sent.
+pub unsafe fn save_next_request(buffer: *mut c_void, size: usize) {
+    if let Ok(mut snapshot) = SNAPSHOT.lock() {
+        *snapshot = Some(Snapshot(buffer, size));
+        WANTS_SNAPSHOT.store(true, Relaxed);
+    }
+}
+
+#[cold]
+fn save(request: &Packet) {
+    let Ok(mut snapshot) = SNAPSHOT.lock() else { return };
+    WANTS_SNAPSHOT.store(false, Relaxed);
+    if let Some(Snapshot(buffer, size)) = snapshot.take() {
+        // SAFETY: the promise made to `save_next_request`.
+        unsafe { copy_out(buffer, &request.mad[..size.min(request.mad.len())]) };
+    }
+}
+
+pub fn event(event: &Event) {
+    match *event {
+        Event::Asking(request) => {
+            if WANTS_SNAPSHOT.load(Relaxed) {
+                save(request);
+            }
+            trace("request", request);
+        }
+        Event::Answered(reply) => trace("reply", reply),
+        Event::Posting(packet) => trace("sending", packet),
+        _ => trouble(event),
+    }
+}
+
+#[cold]
+fn trouble(event: &Event) {
+    match *event {
+        Event::Asking(_) | Event::Answered(_) | Event::Posting(_) => {}
+        Event::Retrying { earlier, timeout_ms } => {
+            say!(Error, "_do_madrpc", "retry {earlier} (timeout {timeout_ms} ms)")
+        }
+        Event::Redirected(to) => {
+            say!(
+                Debug,
+                "redirect_port",
+                "redirected to lid {}, qp {:#x}, qkey {:#x}, sl {:#x}",
+                to.lid,
+                to.qp,
+                to.qkey,
+                to.sl
+            );
+        }
+        Event::RedirectWithoutLid => {
+            say!(Warning, "redirect_port", "GID-based redirection is not supported")
+        }
+        Event::Failed { call, to, error, tries, timeout_ms } => {
+            cause_of_failure(error, tries, timeout_ms);
+            say!(Warning, tag(call), "_do_madrpc failed; dport ({to})");
+        }
+        Event::Refused { call, to, status } => {
+            say!(Error, tag(call), "MAD completed with error status {status:#x}; dport ({to})")
+        }
+        Event::BadHopCount(hops) => say!(Warning, "mad_encode", "dr path with hop count {hops}"),
+        Event::BadRmppVersion => say!(Warning, "mad_rpc_rmpp", "bad rmpp version"),
+        Event::NeedsLid(call @ (Call::PerformanceQuery | Call::PerformanceReset)) => {
+            say!(Warning, tag(call), "only lid routed is supported")
+        }
+        Event::NeedsLid(call) => say!(Warning, tag(call), "only lid routes are supported"),
+        Event::QueryFailed(call @ Call::PathQuery) => {
+            say!(Warning, tag(call), "sa call path_query failed")
+        }
+        Event::QueryFailed(call) => say!(Warning, tag(call), "sa call node_query failed"),
+    }
+}
+
+fn cause_of_failure(error: Error, tries: i32, timeout_ms: i32) {
+    const TAG: &str = "_do_madrpc";
+    match error {
+        Error::Invalid => say!(Error, TAG, "max_retries {tries} <= 0"),
+        Error::Bounced(_) => {
+            say!(Error, TAG, "timeout after {tries} retries, {} ms", timeout_ms.wrapping_mul(tries))
+        }
+        Error::RedirectLoop => say!(Error, TAG, "more than {MAX_REDIRECTS} redirects"),
+        Error::Send(errno) => say!(Warning, TAG, "send failed; {}", Cause(errno)),
+        _ => say!(Warning, TAG, "recv failed: {}", Cause(error.errno())),
+    }
+}
+
+fn tag(call: Call) -> &'static str {
+    match call {
+        Call::Rpc => "mad_rpc",
+        Call::RmppRpc => "mad_rpc_rmpp",
+        Call::Sa => "sa_rpc_call",
+        Call::PathQuery => "ib_path_query_via",
+        Call::NodeQuery => "ib_node_query_via",
+        Call::PerformanceQuery => "pma_query_via",
+        Call::PerformanceReset => "performance_reset_via",
+        Call::Baseboard => "bm_call_via",
+    }
+}
+
+#[inline]
+fn trace(what: &str, packet: &Packet) {
+    if Level::Debug.is_shown() {
+        show(what, packet);
+    }
+}
+
+#[cold]
+fn show(what: &str, packet: &Packet) {
+    let (mad, peer) = (&packet.mad, packet.envelope.route.port_id());
+    let mut route = peer;
+    if let Some(path) = mad.directed_path() {
+        route.path = path;
+    }
+    say!(
+        Debug,
+        what,
+        "class {:#x} method {:#x} attr {:#x} mod {:#x} status {:#x} tid {:#x} len {} qp {:#x} qkey {:#x} sl {} route {route}",
+        mad.class().0,
+        mad.method(),
+        mad.attribute(),
+        mad.modifier(),
+        mad.status(),
+        mad.tid(),
+        packet.len,
+        peer.qp,
+        peer.qkey,
+        peer.sl
+    );
+    let mut lines = [0; 700];
+    let len = Text::fill(&mut lines, |text| tables::hex_lines(text, mad));
+    say!(Packets, what, "bytes\n{}", String::from_utf8_lossy(lines[..len].trim_ascii_end()));
+}
+
+#[cold]
+pub fn oddity(oddity: Oddity) {
+    match oddity {
+        Oddity::LinkWidth(width) => say!(Warning, "mad_dump_linkwidth", "bad width {width}"),
+        Oddity::Size(Format::Int, size) => say!(Warning, "mad_dump_int", "bad int sz {size}"),
+        Oddity::Size(Format::Uint, size) => {
+            say!(Warning, "mad_dump_uint", "bad int sz {}", size as u32)
+        }
+        Oddity::Size(Format::BareHex, size) => say!(Warning, "mad_dump_rhex", "bad int sz {size}"),
+        Oddity::Size(_, size) => say!(Warning, "mad_dump_hex", "bad int sz {size}"),
+    }
+}

@@ -1,0 +1,77 @@
+//! Labelled fields, and whole attributes, as text.
+
+use std::ops::Range;
+
+use crate::field::{Field, LABEL_COLUMN};
+use crate::format::{self, OnOddity, Value};
+use crate::text::Text;
+
+/// An attribute: the ranges of field ids that it shows, in order.
+pub type Layout = [Range<u16>];
+
+/// How many bytes of an attribute its dump reads.
+pub const fn extent(layout: &Layout) -> usize {
+    let (mut extent, mut range) = (0, 0);
+    while range < layout.len() {
+        let mut id = layout[range].start;
+        while id < layout[range].end {
+            let end = Field::span_of(id).end;
+            if end > extent {
+                extent = end;
+            }
+            id += 1;
+        }
+        range += 1;
+    }
+    extent
+}
+
+/// `Label:.....value`, under another label if one is given.
+#[inline]
+pub fn field(text: &mut Text, field: &Field, label: Option<&[u8]>, value: Value, odd: OnOddity) {
+    match label {
+        None => text.push(field.padded_label()),
+        Some(label) => {
+            text.push(label);
+            text.push(":");
+            text.push(&[b'.'; LABEL_COLUMN][..LABEL_COLUMN.saturating_sub(label.len() + 1)]);
+        }
+    }
+    format::value(text, field.format, value, odd);
+}
+
+/// A line for each field. A line starts only if its label has room, and a cut one still ends with
+/// a newline: real tools run out of room, and their output is matched by scripts.
+pub fn attribute(text: &mut Text, layout: &Layout, data: &[u8], odd: OnOddity) {
+    for ids in layout {
+        for shown in Field::among(ids.clone()) {
+            if text.room() < LABEL_COLUMN {
+                return;
+            }
+            text.within(text.room() - 1, |line| {
+                field(line, shown, None, Value::of(shown, data), odd)
+            });
+            text.push("\n");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::field::*;
+    use crate::text::written;
+
+    const LIDS: &Layout =
+        &[IB_PORT_LID_F.id..IB_PORT_SMLID_F.id, IB_PORT_SMLID_F.id..IB_PORT_CAPMASK_F.id];
+
+    #[test]
+    fn a_cut_dump_ends_its_line_and_starts_no_label_that_cannot_fit() {
+        let cut = |size| written(size, |text| attribute(text, LIDS, &[0x11; 20], |_| {}));
+        assert_eq!(extent(LIDS), 20);
+        assert_eq!(cut(33), "");
+        assert_eq!(cut(37), "Lid:.............................43\n");
+        assert_eq!(cut(71), "Lid:.............................4369\n");
+        assert_eq!(cut(99).lines().count(), 2);
+    }
+}

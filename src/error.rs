@@ -1,0 +1,63 @@
+//! What can go wrong, and the `errno` that says so.
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Error {
+    /// An argument that cannot work.
+    Invalid,
+    /// The last try ran its full timeout without an answer.
+    Silence,
+    /// The last try came back undelivered before its timeout, with this `errno`.
+    Bounced(i32),
+    /// A reply with this error status.
+    Status(u16),
+    /// More redirects than the limit.
+    RedirectLoop,
+    /// A message of several MADs reached a call that holds only one.
+    MoreThanOneMad,
+    /// The peer broke the rules of RMPP, or its table came cut short.
+    Protocol,
+    /// A signal ended the wait.
+    Interrupted,
+    /// The caller's time ran out; the work goes on.
+    NotYet,
+    NoMemory,
+    /// The device refused a packet, with this `errno`.
+    Send(i32),
+    /// The device could not be read, with this `errno`.
+    Receive(i32),
+    /// The device could not be opened or an agent registered, with this `errno`.
+    Device(i32),
+}
+
+impl Error {
+    pub fn errno(self) -> i32 {
+        match self {
+            Self::Invalid => libc::EINVAL,
+            Self::Silence => libc::ETIMEDOUT,
+            Self::Status(_) => libc::EIO,
+            Self::RedirectLoop => libc::ELOOP,
+            Self::MoreThanOneMad => libc::ENOSPC,
+            Self::Protocol => libc::EPROTO,
+            Self::Interrupted => libc::EINTR,
+            Self::NotYet => libc::EAGAIN,
+            Self::NoMemory => libc::ENOMEM,
+            Self::Bounced(errno)
+            | Self::Send(errno)
+            | Self::Receive(errno)
+            | Self::Device(errno) => errno,
+        }
+    }
+
+    /// Whether every try was made and none was answered.
+    pub fn is_timeout(self) -> bool {
+        matches!(self, Self::Silence | Self::Bounced(_))
+    }
+}
+
+impl From<std::collections::TryReserveError> for Error {
+    fn from(_: std::collections::TryReserveError) -> Self {
+        Self::NoMemory
+    }
+}

@@ -1,0 +1,98 @@
+//! What a port finds worth telling. The C layer decides what is printed, and how.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::address::PortId;
+use crate::error::Error;
+use crate::wire::{Packet, Redirect};
+
+/// Told with no lock held, so the listener may call the library.
+#[derive(Clone, Copy, Debug)]
+pub enum Event<'a> {
+    /// A blocking call is about to send this request.
+    Asking(&'a Packet),
+    Answered(&'a Packet),
+    /// A packet is about to go out with nobody waiting for a reply.
+    Posting(&'a Packet),
+    /// This try follows `earlier` ones.
+    Retrying {
+        earlier: u32,
+        timeout_ms: i32,
+    },
+    Redirected(Redirect),
+    RedirectWithoutLid,
+    /// An exchange ended without a reply that the caller can use.
+    Failed {
+        call: Call,
+        to: &'a PortId,
+        error: Error,
+        tries: i32,
+        timeout_ms: i32,
+    },
+    /// An exchange ended with an error status.
+    Refused {
+        call: Call,
+        to: &'a PortId,
+        status: u16,
+    },
+    /// A directed route with this many hops cannot be sent.
+    BadHopCount(i32),
+    BadRmppVersion,
+    /// A call that needs a LID got none.
+    NeedsLid(Call),
+    /// A query of the subnet administrator failed.
+    QueryFailed(Call),
+}
+
+pub type Listener = fn(&Event);
+
+/// The kinds of call that events tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    Rpc,
+    RmppRpc,
+    Sa,
+    PathQuery,
+    NodeQuery,
+    PerformanceQuery,
+    PerformanceReset,
+    Baseboard,
+}
+
+macro_rules! counters {
+    ($($counter:ident: $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Counter { $($counter),* }
+
+        pub const COUNTER_NAMES: &[&std::ffi::CStr] = &[$($name),*];
+    };
+}
+
+// Programs read these by index, so new ones go at the end.
+counters! {
+    Sent: c"sent",
+    Received: c"received",
+    Retries: c"retries",
+    Timeouts: c"timeouts",
+    ErrorStatuses: c"error_statuses",
+    Redirects: c"redirects",
+    Stale: c"stale",
+    Dropped: c"dropped",
+}
+
+pub struct Counters([AtomicU64; COUNTER_NAMES.len()]);
+
+impl Counters {
+    pub fn new() -> Self {
+        Self(std::array::from_fn(|_| AtomicU64::new(0)))
+    }
+
+    #[inline]
+    pub fn count(&self, counter: Counter) {
+        self.0[counter as usize].fetch_add(1, Relaxed);
+    }
+
+    pub fn get(&self, index: usize) -> Option<u64> {
+        self.0.get(index).map(|counter| counter.load(Relaxed))
+    }
+}

@@ -1,0 +1,292 @@
+//! Named bit fields of MADs and their attributes.
+//!
+//! Nothing here locks, allocates or needs setting up: ibsim's preload calls the field functions
+//! from inside `write()`.
+
+mod table;
+
+use std::ffi::CStr;
+use std::ops::Range;
+
+pub use table::*;
+
+/// A label with its colon and the dots that line values up.
+pub const LABEL_COLUMN: usize = 33;
+
+/// How a field's value reads as text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Int,
+    Uint,
+    Hex,
+    BareHex,
+    Bits,
+    Array,
+    Quoted,
+    NodeType,
+    Mtu,
+    VlCap,
+    OperVls,
+    PortState,
+    PhysState,
+    LinkDownState,
+    CapMask,
+    CapMask2,
+    Width,
+    WidthSupported,
+    WidthEnabled,
+    Speed,
+    Speeds,
+    ExtSpeed,
+    ExtSpeedSupported,
+    ExtSpeedEnabled,
+    Ext2Speed,
+    Ext2Speeds,
+}
+
+/// A field, or a marker of width 0 that bounds a range of them.
+///
+/// The *word* of a field is what the 32-bit accessors see: the field itself, or the first 32 bits
+/// of a wider one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Field {
+    pub id: u16,
+    pub format: Format,
+    /// In bits.
+    pub width: u16,
+    first_byte: u8,
+    word_bytes: u8,
+    word_shift: u8,
+    word_mask: u32,
+}
+
+impl Field {
+    const fn marker(id: u16) -> Self {
+        Self {
+            id,
+            format: Format::Uint,
+            width: 0,
+            first_byte: 0,
+            word_bytes: 0,
+            word_shift: 0,
+            word_mask: 0,
+        }
+    }
+
+    const fn at(self, offset: u16, width: u16, format: Format) -> Self {
+        let word_width = if width < 32 { width } else { 32 };
+        let end = offset % 8 + word_width;
+        Self {
+            id: self.id,
+            format,
+            width,
+            first_byte: (offset / 8) as u8,
+            word_bytes: end.div_ceil(8) as u8,
+            word_shift: (end.next_multiple_of(8) - end) as u8,
+            word_mask: u32::MAX >> (32 - word_width),
+        }
+    }
+
+    /// The field or marker with this id.
+    #[inline]
+    pub fn slot(id: u32) -> Option<&'static Self> {
+        FIELDS.get(id as usize)
+    }
+
+    /// The field with this id; a marker is none.
+    #[inline]
+    pub fn with_id(id: u32) -> Option<&'static Self> {
+        Self::slot(id).filter(|field| field.width != 0)
+    }
+
+    /// The fields among these ids.
+    #[inline]
+    pub fn among(ids: Range<u16>) -> impl Iterator<Item = &'static Self> {
+        let slots = FIELDS.get(ids.start.into()..ids.end.into()).unwrap_or_default();
+        slots.iter().filter(|field| field.width != 0)
+    }
+
+    pub fn label(&self) -> &'static CStr {
+        static TERMINATED: [[u8; LABEL_COLUMN]; COUNT] = label_rows(0, 0);
+        CStr::from_bytes_until_nul(&TERMINATED[usize::from(self.id)]).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn padded_label(&self) -> &'static [u8; LABEL_COLUMN] {
+        static PADDED: [[u8; LABEL_COLUMN]; COUNT] = label_rows(b':', b'.');
+        &PADDED[usize::from(self.id)]
+    }
+
+    /// How many bytes the value needs.
+    #[inline]
+    pub const fn size(&self) -> usize {
+        self.width.div_ceil(8) as usize
+    }
+
+    /// The bytes that hold the field.
+    #[inline]
+    pub const fn span(&self) -> Range<usize> {
+        let len = if self.width > 32 { self.size() } else { self.word_bytes as usize };
+        self.first_byte as usize..self.first_byte as usize + len
+    }
+
+    /// The span of the slot with this id, which must exist.
+    pub const fn span_of(id: u16) -> Range<usize> {
+        FIELDS[id as usize].span()
+    }
+
+    /// The bytes that hold the word.
+    #[inline]
+    pub const fn word_span(&self) -> Range<usize> {
+        self.first_byte as usize..self.first_byte as usize + self.word_bytes as usize
+    }
+
+    /// Whether the word lies at `base` plus [`Self::word_span`]. If not, see [`Self::scattered`].
+    #[inline]
+    pub fn is_contiguous_at(&self, base: i32) -> bool {
+        base % 4 == 0 && self.first_byte % 4 + self.word_bytes <= 4
+    }
+
+    /// The position of the word's lowest byte, counted as if each 4 bytes were little-endian.
+    /// The C interface applies `base_offs` in that order.
+    pub fn swapped_position(&self) -> usize {
+        if self.width >= 32 {
+            self.first_byte.into()
+        } else {
+            3 ^ self.word_span().end.saturating_sub(1)
+        }
+    }
+
+    /// Where the word's bytes lie for any `base`, the most significant first.
+    pub fn scattered(&self, base: i32) -> impl Iterator<Item = isize> + use<> {
+        let lowest = base as isize + self.swapped_position() as isize;
+        (0..isize::from(self.word_bytes)).rev().map(move |byte| 3 ^ (lowest + byte))
+    }
+
+    /// Where the other bytes of a wide field lie, in the same order.
+    pub fn past_word(&self, base: i32) -> impl Iterator<Item = isize> + use<> {
+        let lowest = base as isize + self.swapped_position() as isize;
+        (4..self.size() as isize).map(move |byte| 3 ^ (lowest + byte))
+    }
+
+    /// The word's value, given just its bytes.
+    #[inline]
+    pub fn extract(&self, word: &[u8]) -> u32 {
+        (load(word) >> self.word_shift) & self.word_mask
+    }
+
+    /// Stores the value, masked to the field's width, given just the word's bytes.
+    #[inline]
+    pub fn insert(&self, word: &mut [u8], value: u32) {
+        let others = load(word) & !(self.word_mask << self.word_shift);
+        store(word, others | (value & self.word_mask) << self.word_shift);
+    }
+
+    #[inline]
+    pub fn get(&self, data: &[u8]) -> u32 {
+        self.extract(&data[self.word_span()])
+    }
+
+    #[inline]
+    pub fn set(&self, data: &mut [u8], value: u32) {
+        self.insert(&mut data[self.word_span()], value);
+    }
+
+    #[inline]
+    pub fn get64(&self, data: &[u8]) -> u64 {
+        u64::from_be_bytes(self.array(data))
+    }
+
+    #[inline]
+    pub fn set64(&self, data: &mut [u8], value: u64) {
+        self.set_array(data, &value.to_be_bytes());
+    }
+
+    #[inline]
+    pub fn array<const N: usize>(&self, data: &[u8]) -> [u8; N] {
+        let mut bytes = [0; N];
+        bytes.copy_from_slice(&data[self.first_byte.into()..][..N]);
+        bytes
+    }
+
+    #[inline]
+    pub fn set_array<const N: usize>(&self, data: &mut [u8], bytes: &[u8; N]) {
+        data[self.first_byte.into()..][..N].copy_from_slice(bytes);
+    }
+}
+
+// A word is read at its own length, because a caller's buffer may end with it.
+#[inline(always)]
+fn load(word: &[u8]) -> u32 {
+    match *word {
+        [a] => a.into(),
+        [a, b] => u16::from_be_bytes([a, b]).into(),
+        [a, b, c] => u32::from_be_bytes([0, a, b, c]),
+        [a, b, c, d] => u32::from_be_bytes([a, b, c, d]),
+        _ => 0,
+    }
+}
+
+#[inline(always)]
+fn store(word: &mut [u8], value: u32) {
+    let bytes = value.to_be_bytes();
+    match word.len() {
+        1 => word.copy_from_slice(&bytes[3..]),
+        2 => word.copy_from_slice(&bytes[2..]),
+        3 => word.copy_from_slice(&bytes[1..]),
+        4 => word.copy_from_slice(&bytes),
+        _ => {}
+    }
+}
+
+/// Labels in rows of one width, so that the tables hold no pointers for the loader to relocate.
+const fn label_rows(separator: u8, padding: u8) -> [[u8; LABEL_COLUMN]; COUNT] {
+    let mut rows = [[padding; LABEL_COLUMN]; COUNT];
+    let mut id = 0;
+    while id < COUNT {
+        let label = LABELS[id].as_bytes();
+        let mut column = 0;
+        while column < label.len() {
+            rows[id][column] = label[column];
+            column += 1;
+        }
+        rows[id][column] = separator;
+        id += 1;
+    }
+    rows
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_fields_across_and_within_bytes() {
+        let mut port_info = [0; 64];
+        port_info[16..20].copy_from_slice(&[0x12, 0x34, 0x56, 0x78]);
+        port_info[42] = 0b101_10011;
+        assert_eq!(IB_PORT_SMLID_F.get(&port_info), 0x5678);
+        assert_eq!(IB_PORT_VL_STALL_COUNT_F.get(&port_info), 0b101);
+        assert_eq!(IB_PORT_HOQ_LIFE_F.get(&port_info), 0b10011);
+    }
+
+    #[test]
+    fn a_wide_value_sets_exactly_the_fields_own_bits() {
+        let narrow = Field::among(0..IB_FIELD_LAST_.id).filter(|field| field.width <= 32);
+        for field in narrow {
+            let mut data = [0u8; 256];
+            field.set(&mut data, u32::MAX);
+            let ones: u32 = data.iter().map(|byte| byte.count_ones()).sum();
+            assert_eq!(ones, u32::from(field.width), "{field:?}");
+            assert_eq!(field.get(&data).count_ones(), ones);
+            assert!(field.scattered(0).map(|at| at as usize).eq(field.span()));
+        }
+    }
+
+    #[test]
+    fn the_table_has_every_field() {
+        assert_eq!(Field::among(0..IB_FIELD_LAST_.id).count(), 621);
+        assert_eq!(IB_PORT_LAST_F.label(), c"");
+        assert_eq!(IB_PORT_LID_F.padded_label(), b"Lid:.............................");
+    }
+}

@@ -1,0 +1,30 @@
+//! `libibmad.so.5`. The C ABI in [`capi`] is the only public interface.
+//!
+//! Each module uses only those in the groups above its own; see `docs/architecture.md`.
+
+mod error;
+mod text;
+mod time;
+
+mod field;
+
+mod address;
+mod format;
+
+mod dump;
+mod wire;
+
+mod event;
+mod retry;
+mod transport;
+
+mod port;
+#[allow(unsafe_code)]
+mod umad;
+
+mod class;
+
+mod resolve;
+
+#[allow(unsafe_code)]
+mod capi;

@@ -1,0 +1,19 @@
+//! The lock that ports use.
+
+pub use std::sync::{Arc, MutexGuard as Guard};
+use std::sync::{Mutex, PoisonError};
+
+/// A mutex without poisoning, which cannot happen where a panic aborts.
+#[derive(Default)]
+pub struct Lock<T>(Mutex<T>);
+
+impl<T> Lock<T> {
+    pub fn new(value: T) -> Self {
+        Self(Mutex::new(value))
+    }
+
+    #[inline]
+    pub fn lock(&self) -> Guard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

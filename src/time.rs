@@ -1,0 +1,52 @@
+//! Points in time as plain numbers, so that tests can supply their own clock.
+
+use std::ops::{Add, Sub};
+
+/// Microseconds.
+pub type Micros = u64;
+
+pub const MILLISECOND: Micros = 1000;
+pub const SECOND: Micros = 1000 * MILLISECOND;
+
+/// Microseconds on a monotonic clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Time(pub Micros);
+
+impl Time {
+    /// Always in the past: a deadline that does not wait.
+    pub const AT_ONCE: Self = Self(0);
+    pub const NEVER: Self = Self(Micros::MAX);
+
+    /// The time left as a `poll` timeout: rounded up, so that nobody wakes early and spins.
+    #[inline]
+    pub fn poll_timeout(self, now: Self) -> i32 {
+        match self {
+            Self::NEVER => -1,
+            _ => (self - now).div_ceil(MILLISECOND).try_into().unwrap_or(i32::MAX),
+        }
+    }
+}
+
+/// A C timeout in milliseconds, where a negative one never ends.
+#[inline]
+pub fn from_timeout(milliseconds: i32) -> Micros {
+    Micros::try_from(milliseconds).map_or(Micros::MAX, |milliseconds| milliseconds * MILLISECOND)
+}
+
+impl Add<Micros> for Time {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, span: Micros) -> Self {
+        Self(self.0.saturating_add(span))
+    }
+}
+
+impl Sub for Time {
+    type Output = Micros;
+
+    #[inline]
+    fn sub(self, earlier: Self) -> Micros {
+        self.0.saturating_sub(earlier.0)
+    }
+}

@@ -1,0 +1,80 @@
+//! The part of libibumad that both release 44 and release 65 export.
+
+use std::ffi::{c_char, c_int, c_void};
+
+use crate::transport::MethodMask;
+
+pub const NAME_SIZE: usize = 20;
+
+/// `struct umad_ca_pair`.
+#[repr(C)]
+#[derive(Default)]
+pub struct CaPair {
+    pub smi_name: [u8; NAME_SIZE],
+    pub smi_port: u32,
+    pub gsi_name: [u8; NAME_SIZE],
+    pub gsi_port: u32,
+}
+
+/// `umad_port_t`.
+#[repr(C)]
+#[derive(Default)]
+pub struct PortInfo {
+    pub device: [u8; NAME_SIZE],
+    pub number: c_int,
+    pub base_lid: u32,
+    pub lmc: u32,
+    pub sm_lid: u32,
+    pub sm_sl: u32,
+    pub state: u32,
+    pub physical_state: u32,
+    pub rate: u32,
+    pub capabilities: u32,
+    pub gid_prefix: u64,
+    pub guid: u64,
+    pub pkey_count: u32,
+    pub pkeys: usize,
+    pub link_layer: [u8; NAME_SIZE],
+}
+
+/// `umad_get_smi_gsi_pair_by_ca_name`, which came with release 56.
+pub type FindPair = unsafe extern "C" fn(*const c_char, u8, &mut CaPair, u32) -> c_int;
+
+// By its soname, so that building needs no development package.
+#[link(name = "libibumad.so.3", kind = "dylib", modifiers = "+verbatim")]
+unsafe extern "C" {
+    pub safe fn umad_init() -> c_int;
+    pub safe fn umad_size() -> usize;
+    pub safe fn umad_close_port(descriptor: c_int) -> c_int;
+    pub safe fn umad_register(
+        descriptor: c_int,
+        class: c_int,
+        version: c_int,
+        rmpp_version: u8,
+        methods: Option<&mut MethodMask>,
+    ) -> c_int;
+    pub safe fn umad_register_oui(
+        descriptor: c_int,
+        class: c_int,
+        rmpp_version: u8,
+        oui: &mut [u8; 3],
+        methods: Option<&mut MethodMask>,
+    ) -> c_int;
+    pub fn umad_open_port(device: *const c_char, number: c_int) -> c_int;
+    pub fn umad_get_port(device: *const c_char, number: c_int, port: &mut PortInfo) -> c_int;
+    pub fn umad_release_port(port: &mut PortInfo) -> c_int;
+    pub fn umad_send(
+        descriptor: c_int,
+        agent: c_int,
+        umad: *mut c_void,
+        length: c_int,
+        timeout_ms: c_int,
+        retries: c_int,
+    ) -> c_int;
+    pub fn umad_recv(
+        descriptor: c_int,
+        umad: *mut c_void,
+        length: &mut c_int,
+        timeout_ms: c_int,
+    ) -> c_int;
+}

@@ -1,0 +1,72 @@
+//! Management classes, and what differs between them.
+
+use std::ops::Range;
+
+use super::{COMMON_HEADER, MAD_SIZE};
+use crate::error::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Class(pub u8);
+
+impl Class {
+    pub const SMP: Self = Self(0x01);
+    pub const DIRECTED_SMP: Self = Self(0x81);
+    pub const SA: Self = Self(0x03);
+    pub const PERFORMANCE: Self = Self(0x04);
+    pub const BASEBOARD: Self = Self(0x05);
+    pub const DEVICE: Self = Self(0x06);
+    pub const CONGESTION: Self = Self(0x21);
+
+    const CONGESTION_LOG: u32 = 0x13;
+
+    pub fn is_smp(self) -> bool {
+        self == Self::SMP || self == Self::DIRECTED_SMP
+    }
+
+    pub fn is_vendor_range1(self) -> bool {
+        matches!(self.0, 0x09..=0x0f)
+    }
+
+    pub fn is_vendor_range2(self) -> bool {
+        matches!(self.0, 0x30..=0x4f)
+    }
+
+    pub fn has_rmpp(self) -> bool {
+        self == Self::SA || self == Self::DEVICE || self.is_vendor_range2()
+    }
+
+    pub fn can_be_registered(self) -> bool {
+        matches!(self.0, 0x01 | 0x03..=0x06 | 0x09..=0x0f | 0x21 | 0x30..=0x4f | 0x81)
+    }
+
+    pub fn version(self) -> u8 {
+        if self == Self::SA || self == Self::CONGESTION { 2 } else { 1 }
+    }
+
+    /// How many bytes of headers come before the data.
+    pub fn data_offset(self) -> usize {
+        match self {
+            Self::SA => 56,
+            _ if self.is_vendor_range1() => COMMON_HEADER,
+            _ if self.is_vendor_range2() => 40,
+            _ => 64,
+        }
+    }
+
+    /// Where one MAD holds an attribute.
+    pub fn data_area(self, attribute: u32) -> Range<usize> {
+        match self {
+            Self::SMP | Self::DIRECTED_SMP => 64..128,
+            Self::CONGESTION if attribute == Self::CONGESTION_LOG => 32..MAD_SIZE,
+            _ => self.data_offset()..MAD_SIZE,
+        }
+    }
+}
+
+impl TryFrom<i32> for Class {
+    type Error = Error;
+
+    fn try_from(number: i32) -> Result<Self, Error> {
+        u8::try_from(number).map(Self).map_err(|_| Error::Invalid)
+    }
+}

@@ -1,0 +1,109 @@
+//! The header that all classes share.
+
+use std::ops::{Deref, DerefMut};
+
+use super::{Class, MAD_SIZE};
+use crate::address::DrPath;
+use crate::field::*;
+
+pub mod method {
+    pub const GET: u8 = 0x01;
+    pub const SET: u8 = 0x02;
+    pub const SEND: u8 = 0x03;
+    pub const TRAP: u8 = 0x05;
+    pub const TRAP_REPRESS: u8 = 0x07;
+    /// The bit that marks most responses.
+    pub const RESPONSE: u8 = 0x80;
+
+    /// The method that answers `request`.
+    pub fn answering(request: u8) -> u8 {
+        match request {
+            SET => GET | RESPONSE,
+            TRAP => TRAP_REPRESS,
+            other => other | RESPONSE,
+        }
+    }
+}
+
+pub mod status {
+    pub const REDIRECT: u16 = 0x0002;
+}
+
+/// The bytes of one MAD.
+#[repr(transparent)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mad(pub [u8; MAD_SIZE]);
+
+impl Mad {
+    pub const ZERO: Self = Self([0; MAD_SIZE]);
+
+    pub fn class(&self) -> Class {
+        Class(self[1])
+    }
+
+    /// With the response bit.
+    pub fn method(&self) -> u8 {
+        self[3]
+    }
+
+    pub fn set_method(&mut self, method: u8) {
+        self[3] = method;
+    }
+
+    /// Without the direction bit of a directed route.
+    pub fn status(&self) -> u16 {
+        match self.class() {
+            Class::DIRECTED_SMP => IB_DRSMP_STATUS_F.get(&self.0) as u16,
+            _ => IB_MAD_STATUS_F.get(&self.0) as u16,
+        }
+    }
+
+    pub fn tid(&self) -> u64 {
+        IB_MAD_TRID_F.get64(&self.0)
+    }
+
+    pub fn set_tid(&mut self, tid: u64) {
+        IB_MAD_TRID_F.set64(&mut self.0, tid);
+    }
+
+    pub fn attribute(&self) -> u32 {
+        IB_MAD_ATTRID_F.get(&self.0)
+    }
+
+    pub fn modifier(&self) -> u32 {
+        IB_MAD_ATTRMOD_F.get(&self.0)
+    }
+
+    /// The outward route of a directed SMP.
+    pub fn directed_path(&self) -> Option<DrPath> {
+        (self.class() == Class::DIRECTED_SMP).then(|| DrPath {
+            hop_count: IB_DRSMP_HOPCNT_F.get(self) as i32,
+            ports: IB_DRSMP_PATH_F.array(self),
+            source_lid: IB_DRSMP_DRSLID_F.get(self) as u16,
+            destination_lid: IB_DRSMP_DRDLID_F.get(self) as u16,
+        })
+    }
+
+    /// As the kernel decides it.
+    pub fn is_response(&self) -> bool {
+        self.method() & method::RESPONSE != 0
+            || self.method() == method::TRAP_REPRESS
+            || (self.class() == Class::BASEBOARD && self.modifier() & 1 != 0)
+    }
+}
+
+impl Deref for Mad {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl DerefMut for Mad {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.0
+    }
+}

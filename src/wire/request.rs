@@ -1,0 +1,130 @@
+//! The headers of a MAD that is to be sent.
+
+use super::{Class, MAD_SIZE, method};
+use crate::address::{DrPath, or_permissive};
+use crate::error::{Error, Result};
+use crate::field::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request {
+    pub class: Class,
+    pub method: u8,
+    pub status: u16,
+    /// 0 asks for a new one.
+    pub tid: u64,
+    pub attribute: u32,
+    pub modifier: u32,
+    /// Bytes 24..32: the M_Key, CC_Key or a vendor's key.
+    pub key: u64,
+    /// The component mask, in SA.
+    pub mask: u64,
+    /// In vendor range 2.
+    pub oui: u32,
+    pub data_offset: usize,
+    /// For each try; 0 takes the port's.
+    pub timeout_ms: i32,
+}
+
+impl Request {
+    #[inline]
+    pub fn new(class: Class, method: u8, attribute: u32, modifier: u32) -> Self {
+        let data_offset = class.data_area(attribute).start;
+        Self {
+            class,
+            method,
+            status: 0,
+            tid: 0,
+            attribute,
+            modifier,
+            key: 0,
+            mask: 0,
+            oui: 0,
+            data_offset,
+            timeout_ms: 0,
+        }
+    }
+
+    /// Writes the headers and leaves every other byte. Only a directed SMP uses `path`.
+    #[inline]
+    pub fn emit_headers(&self, mad: &mut [u8; MAD_SIZE], path: &DrPath) -> Result<()> {
+        if self.class == Class::DIRECTED_SMP {
+            self.emit_directed_route(mad, path)?;
+        } else {
+            IB_MAD_STATUS_F.set(mad, self.status.into());
+        }
+        mad[..4].copy_from_slice(&[1, self.class.0, self.class.version(), self.method]);
+        IB_MAD_TRID_F.set64(mad, self.tid);
+        IB_MAD_ATTRID_F.set(mad, self.attribute);
+        IB_MAD_ATTRMOD_F.set(mad, self.modifier);
+        IB_MAD_MKEY_F.set64(mad, self.key);
+        if self.class == Class::SA {
+            IB_SA_COMPMASK_F.set64(mad, self.mask);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn emit_directed_route(&self, mad: &mut [u8; MAD_SIZE], path: &DrPath) -> Result<()> {
+        let returning = self.method & method::RESPONSE != 0;
+        emit_path(mad, path, if returning { &IB_DRSMP_RPATH_F } else { &IB_DRSMP_PATH_F })?;
+        IB_MAD_STATUS_F.set(mad, u32::from(returning) << 15 | u32::from(self.status & 0x7fff));
+        IB_DRSMP_HOPPTR_F.set(mad, if returning { path.hop_count as u32 + 1 } else { 0 });
+        Ok(())
+    }
+
+    /// Writes the OUI. It comes after the data, which a low data offset may lay over it.
+    #[inline]
+    pub fn emit_oui(&self, mad: &mut [u8]) {
+        if self.class.is_vendor_range2() {
+            IB_VEND2_OUI_F.set(mad, self.oui);
+        }
+    }
+
+    /// Writes the headers and the data, which must fit behind the data offset.
+    #[inline]
+    pub fn emit(&self, mad: &mut [u8; MAD_SIZE], path: &DrPath, data: &[u8]) -> Result<()> {
+        self.emit_headers(mad, path)?;
+        let area = mad.get_mut(self.data_offset..).and_then(|area| area.get_mut(..data.len()));
+        area.ok_or(Error::Invalid)?.copy_from_slice(data);
+        self.emit_oui(mad);
+        Ok(())
+    }
+}
+
+#[inline]
+pub(super) fn emit_path(mad: &mut [u8; MAD_SIZE], path: &DrPath, direction: &Field) -> Result<()> {
+    IB_DRSMP_HOPCNT_F.set(mad, path.hops()? as u32);
+    IB_DRSMP_DRSLID_F.set(mad, or_permissive(path.source_lid).into());
+    IB_DRSMP_DRDLID_F.set(mad, or_permissive(path.destination_lid).into());
+    direction.set_array(mad, &path.ports);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_directed_get_has_these_bytes() {
+        let mut path = DrPath::LOCAL;
+        path.parse(b"0,1,7", 0, 0).unwrap();
+        let request = Request {
+            tid: 9,
+            key: 0xab,
+            ..Request::new(Class::DIRECTED_SMP, method::GET, 0x15, 3)
+        };
+        let mut mad = [0; MAD_SIZE];
+        request.emit(&mut mad, &path, &[0xee]).unwrap();
+        assert_eq!(mad[..16], [1, 0x81, 1, 1, 0, 0, 0, 2, 0, 0, 0, 0, 0, 0, 0, 9]);
+        assert_eq!(mad[16..24], [0, 0x15, 0, 0, 0, 0, 0, 3]);
+        assert_eq!(mad[31..37], [0xab, 0xff, 0xff, 0xff, 0xff, 0]);
+        assert_eq!((mad[64], &mad[128..132]), (0xee, &[0, 1, 7, 0][..]));
+    }
+
+    #[test]
+    fn data_past_the_mad_is_refused() {
+        let request = Request::new(Class::SA, method::GET, 1, 0);
+        let emit = |size| request.emit(&mut [0; MAD_SIZE], &DrPath::LOCAL, &vec![0; size]);
+        assert_eq!((emit(200), emit(201)), (Ok(()), Err(Error::Invalid)));
+    }
+}

@@ -1,0 +1,38 @@
+//! Turning a received request into its response, in place.
+
+use super::request::emit_path;
+use super::{Class, Mad, method};
+use crate::address::{DEFAULT_QKEY, DrPath, PortId};
+use crate::error::Result;
+use crate::field::*;
+
+/// Gives the address of a response its class's QP, and QP 1 its Q_Key, where they are missing.
+pub fn fill_in_qp(to: &mut PortId, class: Class) {
+    to.qp = if class.is_smp() { 0 } else { to.qp.max(1) };
+    if to.qp == 1 && to.qkey == 0 {
+        to.qkey = DEFAULT_QKEY;
+    }
+}
+
+/// Replaces the route that a directed SMP recorded on its way here.
+pub fn set_return_path(mad: &mut Mad, path: &DrPath) -> Result<()> {
+    emit_path(&mut mad.0, path, &IB_DRSMP_RPATH_F)
+}
+
+/// Keeps the TID, the attribute, the data and a directed route's paths. No key is echoed.
+pub fn turn_round(mad: &mut Mad, status: u16) {
+    let class = mad.class();
+    mad.set_method(method::answering(mad.method()));
+    IB_MAD_BASEVER_F.set(mad, 1);
+    IB_MAD_CLASSVER_F.set(mad, class.version().into());
+    IB_MAD_STATUS_F.set(mad, status.into());
+    if class == Class::DIRECTED_SMP {
+        let hops = IB_DRSMP_HOPCNT_F.get(mad);
+        IB_DRSMP_DIRECTION_F.set(mad, 1);
+        IB_DRSMP_HOPPTR_F.set(mad, hops + 1);
+    }
+    // In vendor range 1 these bytes are data.
+    if !class.is_vendor_range1() {
+        IB_MAD_MKEY_F.set64(mad, 0);
+    }
+}

@@ -1,0 +1,76 @@
+//! The address that the kernel needs to send a MAD, or reports for one that arrived.
+
+use super::Class;
+use crate::address::{Gid, PERMISSIVE_LID, PortId};
+use crate::error::{Error, Result};
+
+/// `ib_mad_addr_t`. Byte arrays hold numbers in network order.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Route {
+    pub qp: [u8; 4],
+    pub qkey: [u8; 4],
+    pub lid: [u8; 2],
+    pub sl: u8,
+    pub path_bits: u8,
+    pub grh_present: u8,
+    pub gid_index: u8,
+    pub hop_limit: u8,
+    pub traffic_class: u8,
+    pub gid: Gid,
+    pub flow_label: [u8; 4],
+    pub pkey_index: u16,
+    pub reserved: [u8; 6],
+}
+
+impl Route {
+    /// Points the route at `to`, leaving what that has no value for.
+    #[inline]
+    pub fn aim(&mut self, class: Class, to: &PortId) -> Result<()> {
+        if to.lid > PERMISSIVE_LID.into() {
+            return Err(Error::Invalid);
+        }
+        let lid = to.lid as u16;
+        match class {
+            Class::SMP => self.set(lid, to.qp, 0, 0),
+            Class::DIRECTED_SMP if to.lid > 0 && to.path.source_lid != PERMISSIVE_LID => {
+                self.set(lid, 0, 0, 0)
+            }
+            Class::DIRECTED_SMP => self.set(PERMISSIVE_LID, 0, 0, 0),
+            _ => self.set(lid, to.qp, to.sl, to.qkey),
+        }
+        self.pkey_index = if class.is_smp() { 0 } else { to.pkey_index as u16 };
+        self.grh_present = (to.grh_present != 0 && !class.is_smp()).into();
+        if self.grh_present != 0 {
+            (self.gid, self.hop_limit) = (to.gid, u8::MAX);
+            (self.traffic_class, self.flow_label) = (0, [0; 4]);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn set(&mut self, lid: u16, qp: u32, sl: u8, qkey: u32) {
+        (self.lid, self.qp, self.sl, self.qkey) =
+            (lid.to_be_bytes(), qp.to_be_bytes(), sl, qkey.to_be_bytes());
+    }
+
+    /// The way back to the sender of a MAD of `class` that came by this route.
+    pub fn reversed(mut self, class: Class) -> Self {
+        let mut sender = self.port_id();
+        super::response::fill_in_qp(&mut sender, class);
+        (self.qp, self.qkey) = (sender.qp.to_be_bytes(), sender.qkey.to_be_bytes());
+        self
+    }
+
+    pub fn port_id(&self) -> PortId {
+        PortId {
+            grh_present: self.grh_present.into(),
+            gid: if self.grh_present != 0 { self.gid } else { [0; 16] },
+            qp: u32::from_be_bytes(self.qp),
+            qkey: u32::from_be_bytes(self.qkey),
+            sl: self.sl,
+            pkey_index: self.pkey_index.into(),
+            ..PortId::at(u16::from_be_bytes(self.lid))
+        }
+    }
+}
