@@ -1,0 +1,15 @@
+/* Preloaded into a program, notes in the file $WITNESS which libibmad serves its calls. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+__attribute__((constructor)) static void testify(void)
+{
+	Dl_info found;
+	FILE *file = fopen(getenv("WITNESS"), "a");
+	if (file && dladdr(dlsym(RTLD_DEFAULT, "mad_rpc"), &found))
+		fprintf(file, "%s\n", found.dli_fname);
+	if (file)
+		fclose(file);
+}

@@ -1,0 +1,76 @@
+#!/usr/bin/env bash
+# Usage: with-fabric.sh LEAVES HOSTS_PER_LEAF COMMAND...
+#
+# Runs COMMAND while ibsim and OpenSM simulate a fat tree of two spines, and then cleans up.
+# The hosts are Host1, Host2 and so on; OpenSM runs on Host1. COMMAND gets in its environment:
+#   UMAD2SIM        the library to preload, with SIM_HOST naming the host
+#   FABRIC_DIR      a scratch folder to run tools in; writing to its "console" commands ibsim
+#   IBSIM_SOCKNAME  which keeps this fabric apart from others
+set -euo pipefail
+
+leaves=$1 hosts_per_leaf=$2
+shift 2
+
+topology() {
+	local spine leaf port host
+	for spine in 1 2; do
+		printf '\nSwitch %d "Spine%d"\n' "$leaves" "$spine"
+		for ((leaf = 1; leaf <= leaves; leaf++)); do
+			printf '[%d] "Leaf%d"[%d]\n' "$leaf" "$leaf" $((hosts_per_leaf + spine))
+		done
+	done
+	for ((leaf = 1; leaf <= leaves; leaf++)); do
+		printf '\nSwitch %d "Leaf%d"\n' $((hosts_per_leaf + 2)) "$leaf"
+		for ((port = 1; port <= hosts_per_leaf; port++)); do
+			printf '[%d] "Host%d"[1]\n' "$port" $(((leaf - 1) * hosts_per_leaf + port))
+		done
+		for spine in 1 2; do
+			printf '[%d] "Spine%d"[%d]\n' $((hosts_per_leaf + spine)) "$spine" "$leaf"
+		done
+	done
+	for ((host = 0; host < leaves * hosts_per_leaf; host++)); do
+		printf '\nHca 1 "Host%d"\n[1] "Leaf%d"[%d]\n' $((host + 1)) $((host / hosts_per_leaf + 1)) $((host % hosts_per_leaf + 1))
+	done
+}
+
+wait_for() {
+	local text=$1 log=$2 tenths
+	for ((tenths = 0; tenths < 1200; tenths++)); do
+		grep -qs "$text" "$log" && return
+		sleep 0.1
+	done
+	echo "$0: no \"$text\" in two minutes:" >&2
+	tail "$log" >&2
+	return 1
+}
+
+daemons=()
+clean_up() {
+	trap '' INT TERM
+	# They hold nothing worth saving, and OpenSM is slow to leave by itself.
+	{ kill -KILL "${daemons[@]}" && wait "${daemons[@]}"; } 2>/dev/null || true
+	rm -rf "$FABRIC_DIR"
+}
+
+UMAD2SIM=$(find /usr/lib/ /usr/lib64/ -maxdepth 3 -name libumad2sim.so -print -quit 2>/dev/null || true)
+: "${UMAD2SIM:?libumad2sim.so is not installed}"
+FABRIC_DIR=$(mktemp -d)
+IBSIM_SOCKNAME=${FABRIC_DIR##*/}
+PATH=$PATH:/usr/sbin
+export UMAD2SIM FABRIC_DIR IBSIM_SOCKNAME
+trap clean_up EXIT
+trap 'exit 130' INT TERM HUP
+
+pushd "$FABRIC_DIR" >/dev/null
+topology >net
+mkfifo console
+# ibsim links libibmad too. It stays on the system's, or a fault of ours could cancel out.
+stdbuf -oL ibsim -s net <>console >ibsim.log 2>&1 &
+daemons+=($!)
+wait_for 'simulator ready' ibsim.log
+OSM_CACHE_DIR=. OSM_TMP_DIR=. SIM_HOST=Host1 LD_PRELOAD=$UMAD2SIM opensm -s 0 -e -d2 -f sm.log >sm.out 2>&1 &
+daemons+=($!)
+wait_for 'SUBNET UP' sm.log
+popd >/dev/null
+
+"$@"
