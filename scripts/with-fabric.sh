@@ -68,7 +68,8 @@ mkfifo console
 stdbuf -oL ibsim -s net <>console >ibsim.log 2>&1 &
 daemons+=($!)
 wait_for 'simulator ready' ibsim.log
-OSM_CACHE_DIR=. OSM_TMP_DIR=. SIM_HOST=Host1 LD_PRELOAD=$UMAD2SIM opensm -s 0 -e -d2 -f sm.log >sm.out 2>&1 &
+# -d0: a server marks its port as a subnet manager's, and OpenSM's query of that would crash it.
+OSM_CACHE_DIR=. OSM_TMP_DIR=. SIM_HOST=Host1 LD_PRELOAD=$UMAD2SIM opensm -s 0 -e -d0 -d2 -f sm.log >sm.out 2>&1 &
 daemons+=($!)
 wait_for 'SUBNET UP' sm.log
 popd >/dev/null

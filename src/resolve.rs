@@ -20,16 +20,19 @@ pub struct Resolver<'a, T: Transport> {
 
 pub struct LocalPort {
     pub lid: u16,
+    pub sm_sl: u8,
     pub number: u8,
     pub gid: Gid,
 }
 
 impl<T: Transport> Resolver<'_, T> {
     pub fn local_port(&self) -> Result<LocalPort> {
-        let node = self.ask_self(NODE_INFO)?;
-        let port = self.ask_self(PORT_INFO)?;
+        let mut local = PortId::LOCAL;
+        let node = self.ask(&mut local, NODE_INFO)?;
+        let port = self.ask(&mut local, PORT_INFO)?;
         Ok(LocalPort {
             lid: IB_PORT_LID_F.get(&port) as u16,
+            sm_sl: IB_PORT_SMSL_F.get(&port) as u8,
             number: IB_NODE_LOCAL_PORT_F.get(&node) as u8,
             gid: gid(IB_PORT_GID_PREFIX_F.get64(&port), IB_NODE_PORT_GUID_F.get64(&node)),
         })
@@ -37,7 +40,7 @@ impl<T: Transport> Resolver<'_, T> {
 
     pub fn subnet_manager(&self, sm: &mut PortId) -> Result<()> {
         *sm = PortId::LOCAL;
-        let port = self.ask_self(PORT_INFO)?;
+        let port = self.ask(&mut { PortId::LOCAL }, PORT_INFO)?;
         sm.lid = IB_PORT_SMLID_F.get(&port) as i32;
         sm.sl = IB_PORT_SMSL_F.get(&port) as u8;
         Ok(())
@@ -52,7 +55,7 @@ impl<T: Transport> Resolver<'_, T> {
     /// Sets the GID, LID and SL of `found`. Its GID gives the prefix, and the GUID if there is none.
     pub fn by_guid(&self, found: &mut PortId, guid: Option<u64>, sm: &mut PortId) -> Result<()> {
         self.complete(sm)?;
-        let own_guid = IB_NODE_PORT_GUID_F.get64(&self.ask_self(NODE_INFO)?);
+        let own_guid = IB_NODE_PORT_GUID_F.get64(&self.ask(&mut { PortId::LOCAL }, NODE_INFO)?);
         let prefix = match IB_GID_PREFIX_F.get64(&found.gid) {
             0 => DEFAULT_PREFIX,
             prefix => prefix,
@@ -81,15 +84,11 @@ impl<T: Transport> Resolver<'_, T> {
         lid.map(|_| record)
     }
 
-    fn ask_self(&self, attribute: u32) -> Result<[u8; 64]> {
-        let (mut to, mut reply, mut data) = (PortId::LOCAL, Packet::empty(), [0; 64]);
-        let request = class::smp(&mut to, method::GET, attribute, 0, self.port.settings.m_key());
-        self.port.rpc(
-            &mut Request { timeout_ms: self.timeout_ms, ..request },
-            &mut to,
-            &[],
-            &mut reply,
-        )?;
+    fn ask(&self, to: &mut PortId, attribute: u32) -> Result<[u8; 64]> {
+        let (mut reply, mut data) = (Packet::empty(), [0; 64]);
+        let request = class::smp(to, method::GET, attribute, 0, self.port.settings.m_key());
+        let mut request = Request { timeout_ms: self.timeout_ms, ..request };
+        self.port.rpc(&mut request, to, &[], &mut reply)?;
         data.copy_from_slice(&reply.mad[request.class.data_area(attribute)]);
         Ok(data)
     }

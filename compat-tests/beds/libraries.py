@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -116,3 +117,8 @@ def exported(library: Library) -> dict[str, str]:
     lines = run("nm", "-D", "--defined-only", library.path).stdout.splitlines()
     symbols = (line.split()[2].partition("@@") for line in lines if line.split()[1] != "A")
     return {name: node for name, _, node in symbols}
+
+
+def scenarios(source: str) -> list[str]:
+    """The names in a program built on check.h."""
+    return re.findall(r"^SCENARIO\((\w+)\)", (PROGRAMS / source).read_text(), re.M)

@@ -1,13 +1,14 @@
 /* Prints how opening, registering and the settings behave. */
+#define _GNU_SOURCE
 #include "probe.h"
 
+#include <dlfcn.h>
 #include <sys/wait.h>
 
 #include "fake_umad.h"
 
-/* Older releases lack these. */
-#pragma weak mad_rpc_open_port2
-#pragma weak mad_rpc_close_port2
+/* Looked up, because older releases lack them. */
+#define LATER(name) ((__typeof__(name) *)dlsym(RTLD_DEFAULT, #name))
 
 static bool is_exiting;
 
@@ -37,17 +38,17 @@ static void open_every_way(const char *name, char *device, int number, int *clas
 	if (port)
 		mad_rpc_close_port(port);
 
-	for (int enforce_smi = 0; enforce_smi < 2 && mad_rpc_open_port2; enforce_smi++) {
+	for (int enforce_smi = 0; enforce_smi < 2 && LATER(mad_rpc_open_port2); enforce_smi++) {
 		CASE("pair/%s/%d", name, enforce_smi);
 		errno = 0;
-		struct ibmad_ports_pair *pair = mad_rpc_open_port2(device, number, classes, count, enforce_smi);
+		struct ibmad_ports_pair *pair = LATER(mad_rpc_open_port2)(device, number, classes, count, enforce_smi);
 		printf("errno %d\n", pair ? 0 : errno);
 		if (!pair)
 			continue;
 		printf("names %s %s\n", pair->smi.ca_name, pair->gsi.ca_name);
 		show_agents("smi", pair->smi.port);
 		show_agents("gsi", pair->gsi.port);
-		mad_rpc_close_port2(pair);
+		LATER(mad_rpc_close_port2)(pair);
 	}
 
 	int status;

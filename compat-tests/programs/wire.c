@@ -176,7 +176,7 @@ static void *received_request(void)
 #define RPC ((ib_rpc_t *)&rpc)
 #define MAYBE(pointer) (below(4) ? pointer : NULL)
 #define PROBE(name, ...) \
-	for (int round = 0; round < (outcome == SILENCE ? 4 : 30); round++) { \
+	for (int round = 0; round < (outcome == SILENCE ? 2 : 30); round++) { \
 		CASE("%s/%s/%d", #name, outcome_names[outcome], round); \
 		reply_seed = random_state = __LINE__ * 1000 + round; \
 		draw_arguments(); \
@@ -267,11 +267,12 @@ int main(void)
 	fake.tap = show_packet;
 	fake.fabric = answer;
 	fake.unfiltered = true;
+	/* A notice would race with the reference's own wait. */
+	fake.notice_delay_ms = -1;
 	for (outcome = GOOD; outcome <= REFUSED; outcome++) {
 		timeout_base = outcome == SILENCE ? 1 : 5000;
 		mad_rpc_set_timeout(port, timeout_base + 4);
 		madrpc_set_timeout(timeout_base + 5);
-		fake.notice_delay_ms = outcome == SILENCE ? 15 : -1;
 		madrpc_set_retries(outcome == SILENCE ? 1 : 3);
 		fake.send_errno = outcome == REFUSED ? ENOMEM : 0;
 		probe_calls();

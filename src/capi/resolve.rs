@@ -99,7 +99,8 @@ pub unsafe extern "C" fn ib_resolve_gid_via(
     })
 }
 
-/// Gets the local port's LID into `portid`, and its number and GID unless those pointers are NULL.
+/// Gets the local port's LID and its SM's SL into `portid`, and the port's number and GID unless
+/// those pointers are NULL.
 ///
 /// Returns 0, or -1 with errno as mad_rpc().
 #[unsafe(no_mangle)]
@@ -113,7 +114,7 @@ pub unsafe extern "C" fn ib_resolve_self_via(
     io_entry(|| unsafe {
         let local = Resolver { port: &*hold(srcport)?, timeout_ms: 0 }.local_port()?;
         if let Some(address) = portid.as_mut() {
-            address.lid = local.lid.into();
+            (address.lid, address.sl) = (local.lid.into(), local.sm_sl);
         }
         if let Some(number) = portnum.as_mut() {
             *number = local.number.into();

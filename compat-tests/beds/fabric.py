@@ -1,0 +1,82 @@
+"""A fat tree under ibsim and OpenSM, and programs on its hosts."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .libraries import ROOT, Library, Result, Word, distribution
+
+
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, f"waited a minute for {what}"
+        time.sleep(0.02)
+
+
+@dataclass(frozen=True)
+class Fabric:
+    folder: Path
+    preload: Path
+    socket: str
+
+    def settings(self, host: int, extra: Mapping[str, str]) -> dict[str, str]:
+        return {"IBSIM_SOCKNAME": self.socket, "SIM_HOST": f"Host{host}", **extra}
+
+    def run(
+        self, library: Library, *command: Word, host: int = 2, env: Mapping[str, str] | None = None, **options: Any
+    ) -> Result:
+        settings = self.settings(host, env or {})
+        return library.run(*command, preload=[self.preload], env=settings, cwd=self.folder, **options)
+
+    def lid(self, host: int) -> int:
+        return int(self.run(distribution(), "/usr/sbin/ibaddr", "-L", host=host).stdout.split()[2])
+
+    def console(self, command: str) -> None:
+        log = self.folder / "ibsim.log"
+        prompts = log.read_text().count("sim>")
+        (self.folder / "console").write_text(command + "\n")
+        wait_until(lambda: log.read_text().count("sim>") > prompts, command)
+
+    @contextlib.contextmanager
+    def server(self, library: Library, *command: Word, host: int) -> Iterator[None]:
+        """Keeps a program running on a host, from the moment that it waits for requests."""
+        with tempfile.NamedTemporaryFile() as file:
+            witness = Path(file.name)
+            settings = library.environment(witness, [self.preload], self.settings(host, {"SIM_SET_ISSM": "1"}))
+            process = subprocess.Popen([str(word) for word in command], env=settings, cwd=self.folder)
+            try:
+                wait_until(lambda: process.poll() is not None or is_waiting(process.pid), f"{command} to start")
+                yield
+                assert process.poll() is None, f"{command} has ended"
+                library.assert_served(witness)
+            finally:
+                process.kill()
+                process.wait()
+
+
+def is_waiting(pid: int) -> bool:
+    """Whether ibsim's preload has started its thread, and the program has then been asleep for a while."""
+
+    def progress() -> list[str]:
+        return [line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith(("State", "vol"))]
+
+    before = progress()
+    time.sleep(0.1)
+    return len(os.listdir(f"/proc/{pid}/task")) > 1 and "sleeping" in before[0] and progress() == before
+
+
+@contextlib.contextmanager
+def simulated_fabric(leaves: int = 2, hosts_per_leaf: int = 3) -> Iterator[Fabric]:
+    announce = 'echo "$FABRIC_DIR" "$UMAD2SIM" "$IBSIM_SOCKNAME"; cat'
+    command = [str(ROOT / "scripts/with-fabric.sh"), str(leaves), str(hosts_per_leaf), "sh", "-c", announce]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as script:
+        assert script.stdout
+        folder, preload, socket = script.stdout.readline().split()
+        yield Fabric(Path(folder), Path(preload), socket)
