@@ -15,9 +15,14 @@ STAGE := $(WORK)/prefix
 # Debian's pytest belongs to Debian's Python, whatever else is on PATH.
 PYTHON ?= /usr/bin/python3
 
+# How deep the model check of the threads' hand-over goes.
+export LOOM_MAX_PREEMPTIONS ?= 4
+
 BUILD_PACKAGES := gcc libc6-dev libibumad3
 FABRIC_PACKAGES := ibsim-utils libumad2sim0 opensm infiniband-diags
-TEST_PACKAGES := g++ binutils pkg-config shellcheck python3-pytest libibmad-dev libibumad-dev
+GUEST_PACKAGES := qemu-system-x86 cpio iproute2
+TEST_PACKAGES := g++ binutils pkg-config shellcheck python3-pytest libibmad-dev libibumad-dev \
+	libibnetdisc-dev valgrind $(GUEST_PACKAGES)
 
 .PHONY: all install stage headers demo test lint unit-tests compat-tests clean
 .NOTPARALLEL:
@@ -57,10 +62,12 @@ lint:
 	$(CARGO) fmt --check
 	$(CARGO) check --locked
 	$(CARGO) clippy --locked --all-targets -- -D warnings
+	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
 	shellcheck .ci/run scripts/*.sh
 
 unit-tests:
 	$(CARGO) test --locked
+	$(CARGO) test --locked --features model-check handover_model
 
 # ONLY=expression chooses tests by name.
 compat-tests: stage

@@ -18,6 +18,18 @@ pub enum Error {
     MoreThanOneMad,
     /// The peer broke the rules of RMPP, or its table came cut short.
     Protocol,
+    /// The peer stopped or aborted a transfer.
+    Aborted,
+    /// A message is longer than its limit.
+    TooLarge,
+    /// Never sent, because its destination has just proved dead.
+    Unreachable,
+    /// A queue has no request left.
+    NothingLeft,
+    /// The queue or server has been closed.
+    Closed,
+    /// The port has a server for this class already.
+    AlreadyServed,
     /// A signal ended the wait.
     Interrupted,
     /// The caller's time ran out; the work goes on.
@@ -40,6 +52,12 @@ impl Error {
             Self::RedirectLoop => libc::ELOOP,
             Self::MoreThanOneMad => libc::ENOSPC,
             Self::Protocol => libc::EPROTO,
+            Self::Aborted => libc::ECONNABORTED,
+            Self::TooLarge => libc::EMSGSIZE,
+            Self::Unreachable => libc::EHOSTUNREACH,
+            Self::NothingLeft => libc::ENOENT,
+            Self::Closed => libc::ECANCELED,
+            Self::AlreadyServed => libc::EBUSY,
             Self::Interrupted => libc::EINTR,
             Self::NotYet => libc::EAGAIN,
             Self::NoMemory => libc::ENOMEM,

@@ -18,13 +18,21 @@ mod event;
 mod retry;
 mod transport;
 
+mod rmpp;
+
 mod port;
 #[allow(unsafe_code)]
 mod umad;
 
 mod class;
+mod transaction;
 
+mod queue;
 mod resolve;
+mod server;
+
+#[cfg(all(test, not(feature = "model-check")))]
+mod sim;
 
 #[allow(unsafe_code)]
 mod capi;

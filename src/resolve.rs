@@ -1,15 +1,13 @@
 //! Finding addresses: our own, the subnet manager's, and that of a GUID or GID.
 
 use crate::address::{Gid, PortId, is_unicast};
-use crate::class::{self, sa};
+use crate::class::{self, NODE_INFO, PORT_INFO, sa};
 use crate::error::Result;
 use crate::field::*;
 use crate::port::Port;
 use crate::transport::Transport;
 use crate::wire::{Packet, Request, method};
 
-const NODE_INFO: u32 = 0x11;
-const PORT_INFO: u32 = 0x15;
 const DEFAULT_PREFIX: u64 = 0xfe80 << 48;
 
 pub struct Resolver<'a, T: Transport> {

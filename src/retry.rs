@@ -59,6 +59,10 @@ impl Tries {
         self.made
     }
 
+    pub fn began(&self) -> Time {
+        self.began
+    }
+
     pub fn are_left(&self) -> bool {
         self.made < self.patience.tries
     }

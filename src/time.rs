@@ -1,5 +1,6 @@
 //! Points in time as plain numbers, so that tests can supply their own clock.
 
+use std::collections::BTreeSet;
 use std::ops::{Add, Sub};
 
 /// Microseconds.
@@ -48,5 +49,36 @@ impl Sub for Time {
     #[inline]
     fn sub(self, earlier: Self) -> Micros {
         self.0.saturating_sub(earlier.0)
+    }
+}
+
+/// Numbered things in the order of a time that each has.
+#[derive(Default)]
+pub struct Timetable(BTreeSet<(Time, usize)>);
+
+impl Timetable {
+    pub fn insert(&mut self, time: Time, id: usize) {
+        self.0.insert((time, id));
+    }
+
+    pub fn remove(&mut self, time: Time, id: usize) {
+        self.0.remove(&(time, id));
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn first(&self) -> Option<(Time, usize)> {
+        self.0.first().copied()
+    }
+
+    pub fn earliest(&self) -> Time {
+        self.first().map_or(Time::NEVER, |(time, _)| time)
+    }
+
+    /// A list, so that one which falls due again at once still lets the others have their turn.
+    pub fn due(&self, now: Time) -> Vec<usize> {
+        self.0.iter().take_while(|(time, _)| *time <= now).map(|&(_, id)| id).collect()
     }
 }

@@ -1,11 +1,14 @@
 //! All that a port needs from the outside world: a device, a clock and a way to sleep.
 
+use std::ffi::c_ulong;
+
+use crate::address::PortId;
 use crate::error::Result;
 use crate::time::Time;
-use crate::wire::{Agent, Class, Packet};
+use crate::wire::{Agent, Class, Mad, Packet};
 
 /// One bit for each method, in the kernel's order.
-pub type MethodMask = [std::ffi::c_ulong; 16 / size_of::<std::ffi::c_ulong>()];
+pub type MethodMask = [c_ulong; 16 / size_of::<c_ulong>()];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Registration {
@@ -23,10 +26,32 @@ pub struct Served {
     pub oui: u32,
 }
 
+impl Served {
+    pub fn new(methods: impl Iterator<Item = u8>, oui: u32) -> Self {
+        let mut served = Self { methods: MethodMask::default(), oui };
+        methods.map(Self::place).for_each(|(word, bit)| served.methods[word] |= bit);
+        served
+    }
+
+    pub fn takes(&self, request: &Mad) -> bool {
+        let (word, bit) = Self::place(request.method());
+        self.methods.get(word).is_some_and(|word| word & bit != 0) && self.oui == request.oui()
+    }
+
+    fn place(method: u8) -> (usize, c_ulong) {
+        (usize::from(method) / c_ulong::BITS as usize, 1 << (u32::from(method) % c_ulong::BITS))
+    }
+}
+
 pub trait Transport {
     type Bell: Bell;
 
     fn register(&self, registration: &Registration) -> Result<Agent>;
+
+    fn unregister(&self, agent: Agent);
+
+    /// The subnet manager's address, if the device knows it without asking.
+    fn subnet_manager(&self) -> Option<PortId>;
 
     /// Sends one MAD through the packet's agent, without waiting. With a timeout the kernel lets
     /// one reply through, or else hands back a notice.

@@ -1399,7 +1399,8 @@ int ib_resolve_gid_via(ib_portid_t *portid,
                        const struct ibmad_port *srcport);
 
 /**
- * Gets the local port's LID into `portid`, and its number and GID unless those pointers are NULL.
+ * Gets the local port's LID and its SM's SL into `portid`, and the port's number and GID unless
+ * those pointers are NULL.
  *
  * Returns 0, or -1 with errno as mad_rpc().
  */
@@ -1642,7 +1643,7 @@ uint8_t *ib_vendor_call_via(void *data,
 /**
  * Makes a baseboard management call with the 192 bytes at `data`, following redirects.
  *
- * A reply also replaces `call->bkey`. Returns `data`, or NULL with errno as mad_rpc().
+ * Returns `data`, or NULL with errno as mad_rpc().
  */
 uint8_t *bm_call_via(void *data,
                      ib_portid_t *portid,
@@ -1742,8 +1743,8 @@ uint32_t mad_get_field(void *buf, int base_offs, enum MAD_FIELDS field);
 /**
  * Stores `val`, cut to the field's width, in a field of up to 32 bits.
  *
- * `base_offs` is as for mad_get_field(). Does nothing but set EINVAL for a null `buf` or an
- * unknown id.
+ * A wider field gets `val` in its first 32 bits and zeros after them. `base_offs` is as for
+ * mad_get_field(). Does nothing but set EINVAL for a null `buf` or an unknown id.
  */
 void mad_set_field(void *buf, int base_offs, enum MAD_FIELDS field, uint32_t val);
 
@@ -1821,7 +1822,7 @@ char *mad_dump_field(enum MAD_FIELDS field, char *buf, int bufsz, void *val);
 char *mad_dump_val(enum MAD_FIELDS field, char *buf, int bufsz, void *val);
 
 /**
- * Prints a field on stdout as one line of at most 255 bytes, under `name` unless that is NULL.
+ * Prints a field on stdout as one line of at most 1023 bytes, under `name` unless that is NULL.
  *
  * Returns the number of bytes printed, or -1 with EINVAL for a null `val`, a marker or an unknown id.
  */

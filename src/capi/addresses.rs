@@ -69,13 +69,7 @@ pub unsafe extern "C" fn drpath2str(
     dstr_size: usize,
 ) -> *mut c_char {
     let size = dstr_size.min(LONGEST_ADDRESS) as c_int;
+    let write = |text: &mut Text| write!(text, "{}", required(path)?).map_err(|_| Error::Invalid);
     // SAFETY: the pointer rules.
-    entry(|| {
-        unsafe {
-            write_text(dstr, size, |text| {
-                write!(text, "{}", required(path)?).map_err(|_| Error::Invalid)
-            })
-        }
-        .map(|()| dstr)
-    })
+    entry(|| unsafe { write_text(dstr, size, write) }.map(|()| dstr))
 }

@@ -98,6 +98,7 @@ pub unsafe fn items<'a, T>(start: *const T, len: usize) -> Result<&'a [T]> {
     match start.is_null() {
         _ if len == 0 => Ok(&[]),
         true => Err(Error::Invalid),
+        false if len > isize::MAX as usize / size_of::<T>() => Err(Error::Invalid),
         // SAFETY: the caller's promise.
         false => Ok(unsafe { slice::from_raw_parts(start, len) }),
     }

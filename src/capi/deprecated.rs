@@ -287,9 +287,7 @@ pub extern "C" fn madrpc_def_timeout() -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mad_agent_class(agent: c_int) -> c_int {
     // SAFETY: the pointer rules.
-    entry(|| {
-        required(unsafe { hold(global()) }?.class_of(Agent(agent))).map(|class| class.0.into())
-    })
+    entry(|| Ok(required(unsafe { hold(global()) }?.class_of(Agent(agent)))?.0.into()))
 }
 
 /// Registers a client for class `mgmt` on the libibumad descriptor `port_id`.

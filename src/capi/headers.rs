@@ -15,12 +15,20 @@ const C_NAMES: &[(&str, &str)] = &[
     ("FieldId", "enum MAD_FIELDS"),
     ("Gid", "ibmad_gid_t"),
     ("GidArgument", "ibmad_gid_t"),
+    ("HeldRequest", "struct madx_request"),
+    ("LogFunction", "madx_log_fn *"),
     ("Port", "struct ibmad_port"),
     ("PortId", "ib_portid_t"),
     ("PortPair", "struct ibmad_ports_pair"),
+    ("Queue", "struct madx_queue"),
+    ("QueueOption", "enum madx_queue_option"),
+    ("Reply", "struct madx_reply"),
     ("RmppHeader", "ib_rmpp_hdr_t"),
+    ("Route", "struct madx_route"),
     ("Rpc", "ib_rpc_t"),
     ("SaCall", "ib_sa_call_t"),
+    ("Server", "struct madx_server"),
+    ("ServerOption", "enum madx_server_option"),
     ("VendorCall", "ib_vendor_call_t"),
 ];
 
@@ -44,6 +52,13 @@ const MAD_H: &[(&str, &str)] = &[
     ("dump_values", "value_dumpers"),
     ("dump_attributes", "attribute_dumpers"),
     ("deprecated", "deprecated"),
+];
+
+const MADX_H: &[(&str, &str)] = &[
+    ("replies", "madx/replies"),
+    ("queue", "madx/queue"),
+    ("server", "madx/server"),
+    ("watching", "madx/watching"),
 ];
 
 fn root() -> &'static Path {
@@ -120,4 +135,5 @@ fn check(header: &str, families: &[(&str, &str)]) {
 #[test]
 fn the_checked_in_headers_are_current() {
     check("mad.h", MAD_H);
+    check("madx.h", MADX_H);
 }

@@ -1,8 +1,10 @@
 //! Lines for the operator. They go through C's `stderr`, to stay in order with the program's own.
 
-use std::ffi::{CStr, c_int};
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt::{self, Write};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 
 use crate::text::Text;
 
@@ -42,6 +44,15 @@ impl Level {
             Self::Packets => ibdebug.load(Relaxed) > 1,
         }
     }
+
+    fn priority(self) -> c_int {
+        match self {
+            Self::Panic => libc::LOG_CRIT,
+            Self::Warning => libc::LOG_WARNING,
+            Self::Error => libc::LOG_NOTICE,
+            Self::Debug | Self::Packets => libc::LOG_DEBUG,
+        }
+    }
 }
 
 /// `say!(Level, tag, format…)`. Exporters match the tag and the text, so neither may change.
@@ -54,15 +65,47 @@ macro_rules! say {
 }
 pub(super) use say;
 
+/// `madx_log_fn *`.
+pub type LogFunction = Option<unsafe extern "C" fn(*mut c_void, c_int, *const c_char)>;
+
+#[derive(Clone, Copy)]
+struct Handler(LogFunction, *mut c_void);
+
+// SAFETY: the program lends the context to every thread that calls the library.
+unsafe impl Send for Handler {}
+
+static HANDLER: Mutex<Handler> = Mutex::new(Handler(None, std::ptr::null_mut()));
+
+/// # Safety
+/// Any thread may call `function` with `context`, until both are replaced.
+pub unsafe fn set_handler(function: LogFunction, context: *mut c_void) {
+    *HANDLER.lock().unwrap_or_else(PoisonError::into_inner) = Handler(function, context);
+}
+
 #[cold]
 pub fn line(level: Level, tag: &str, message: fmt::Arguments) {
+    thread_local! {
+        /// A handler whose own calls fail must not recurse without end.
+        static DEPTH: Cell<u8> = const { Cell::new(0) };
+    }
     let prefix = if level == Level::Panic { "ibpanic" } else { "ibwarn" };
     let mut line = [0; 1024];
     Text::fill(&mut line, |text| {
         let _ = write!(text, "{prefix}: [{}] {tag}: {message}", std::process::id());
     });
-    // SAFETY: the line is terminated, and `stderr` is always a stream.
-    unsafe { libc::fprintf(stderr, c"%s\n".as_ptr(), line.as_ptr()) };
+    let Handler(function, context) = *HANDLER.lock().unwrap_or_else(PoisonError::into_inner);
+    let depth = DEPTH.replace(DEPTH.get() + 1);
+    // SAFETY: the line is terminated, `stderr` is always a stream, and see `set_handler`.
+    unsafe {
+        match function {
+            None => drop(libc::fprintf(stderr, c"%s\n".as_ptr(), line.as_ptr())),
+            Some(function) if depth < 2 => {
+                function(context, level.priority(), line.as_ptr().cast())
+            }
+            Some(_) => {}
+        }
+    }
+    DEPTH.set(depth);
 }
 
 /// An `errno` in the C library's words.

@@ -28,7 +28,6 @@ mod types;
 mod addresses;
 mod attribute_dumpers;
 mod congestion;
-
 mod fields;
 mod messages;
 mod packets;
@@ -43,5 +42,7 @@ mod settings;
 mod smp;
 mod value_dumpers;
 mod vendor;
+
+mod madx;
 
 mod deprecated;

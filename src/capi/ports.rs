@@ -112,10 +112,9 @@ pub unsafe extern "C" fn mad_rpc_portid(srcport: *mut Port) -> c_int {
 /// Returns -1 with EINVAL if it has none, or for a null `srcport`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mad_rpc_class_agent(srcport: *mut Port, cls: c_int) -> c_int {
-    // SAFETY: the pointer rules.
     entry(|| {
-        required(
-            Some(unsafe { hold(srcport) }?.agent(cls.try_into()?).0).filter(|&agent| agent >= 0),
-        )
+        // SAFETY: the pointer rules.
+        let agent = unsafe { hold(srcport) }?.agent(cls.try_into()?).0;
+        required((agent >= 0).then_some(agent))
     })
 }

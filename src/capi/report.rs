@@ -152,9 +152,11 @@ fn show(what: &str, packet: &Packet) {
         peer.qkey,
         peer.sl
     );
-    let mut lines = [0; 700];
-    let len = Text::fill(&mut lines, |text| tables::hex_lines(text, mad));
-    say!(Packets, what, "bytes\n{}", String::from_utf8_lossy(lines[..len].trim_ascii_end()));
+    for sixteen in mad.chunks(16) {
+        let mut line = [0; 48];
+        let len = Text::fill(&mut line, |text| tables::hex_lines(text, sixteen));
+        say!(Packets, what, "{}", String::from_utf8_lossy(line[..len].trim_ascii_end()));
+    }
 }
 
 #[cold]

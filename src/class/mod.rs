@@ -6,6 +6,9 @@ pub mod sa;
 use crate::address::PortId;
 use crate::wire::{Class, Request, method};
 
+pub const NODE_INFO: u32 = 0x11;
+pub const PORT_INFO: u32 = 0x15;
+
 /// A subnet management request, by LID or by directed route as the address says.
 #[inline]
 pub fn smp(to: &mut PortId, method: u8, attribute: u32, modifier: u32, m_key: u64) -> Request {

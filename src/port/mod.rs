@@ -1,17 +1,24 @@
 //! An open port: its agents and settings, and the only locks, clock and blocking loops.
 
 mod agents;
+mod driver;
 mod exchange;
+#[cfg(all(test, feature = "model-check"))]
+mod handover_model;
+mod mailbox;
 mod messages;
 mod post;
 pub mod settings;
 mod switchboard;
 mod sync;
+mod turnstile;
 
 use agents::Agents;
+pub use driver::{Driver, Machine};
+pub use mailbox::Mailbox;
 use post::Post;
 use settings::Settings;
-use sync::Lock;
+pub use switchboard::Ticket;
 
 use crate::address::PortId;
 use crate::error::Result;
@@ -23,7 +30,7 @@ pub struct Port<T: Transport> {
     pub settings: Settings,
     post: Post<T>,
     agents: Agents,
-    registering: Lock<()>,
+
     listener: Listener,
 }
 
@@ -33,7 +40,7 @@ impl<T: Transport> Port<T> {
             settings: Settings::default(),
             post: Post::new(transport),
             agents: Agents::new(),
-            registering: Lock::default(),
+
             listener,
         }
     }

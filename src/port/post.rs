@@ -25,7 +25,7 @@ pub struct Post<T: Transport> {
 
 pub struct State<B> {
     pub board: Switchboard,
-    has_reader: bool,
+    pub has_reader: bool,
     sleepers: VecDeque<(MailboxId, Arc<B>)>,
 }
 
@@ -127,6 +127,7 @@ impl<T: Transport> Post<T> {
                     let sorted = match state.board.sort(packet) {
                         Ok(owner) if owner == mailbox => break Ok(true),
                         Ok(owner) => {
+                            packet.stored = Some(self.transport.now());
                             state.deliver(owner, std::mem::replace(packet, Packet::empty()))
                         }
                         Err(reason) => Err(reason),

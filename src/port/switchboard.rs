@@ -7,10 +7,12 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use crate::event::Counter;
+use crate::transport::Served;
 use crate::wire::{COMMON_HEADER, Class, Mad, Packet, tid};
 
 /// How many packets a mailbox holds, besides one for each reply that it awaits.
 pub const MAILBOX_LIMIT: usize = 4096;
+const FEW_CLAIMS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MailboxId(usize);
@@ -40,17 +42,25 @@ impl Ticket {
 }
 
 #[derive(Default)]
-struct Mailbox {
+struct Slot {
     packets: VecDeque<Packet>,
     claims: usize,
 }
 
 pub struct Switchboard {
-    mailboxes: Slab<Mailbox>,
+    mailboxes: Slab<Slot>,
     claims: FxHashMap<Ticket, MailboxId>,
     /// Tickets of past exchanges that the program has sent again itself, so that their replies are
     /// wanted after all.
     reused: VecDeque<Ticket>,
+    services: Vec<Service>,
+}
+
+/// A server's claim to requests. One of `mad_register_server_via` has the mailbox [`UNCLAIMED`].
+struct Service {
+    class: Class,
+    served: Served,
+    mailbox: MailboxId,
 }
 
 impl Switchboard {
@@ -60,21 +70,41 @@ impl Switchboard {
             mailboxes: Slab::with_capacity(4),
             claims: FxHashMap::default(),
             reused: VecDeque::new(),
+            services: Vec::new(),
         };
-        board.claims.reserve(8);
+        board.claims.reserve(FEW_CLAIMS);
         board.open();
         board
     }
 
     #[inline]
     pub fn open(&mut self) -> MailboxId {
-        MailboxId(self.mailboxes.insert(Mailbox::default()))
+        MailboxId(self.mailboxes.insert(Slot::default()))
     }
 
     /// Closes a mailbox whose claims have all been released.
     #[inline]
     pub fn close(&mut self, mailbox: MailboxId) {
         self.mailboxes.remove(mailbox.0);
+    }
+
+    /// Gives up all that a mailbox has claimed, and the memory that this took.
+    pub fn reset(&mut self, mailbox: MailboxId) {
+        if std::mem::take(&mut self.mailboxes[mailbox.0]).claims > 0 {
+            self.claims.retain(|_, owner| *owner != mailbox);
+        }
+        self.claims.shrink_to(FEW_CLAIMS);
+        self.services.retain(|service| service.mailbox != mailbox);
+    }
+
+    /// Has the requests of a class delivered to `mailbox`.
+    pub fn serve(&mut self, mailbox: MailboxId, class: Class, served: Served) {
+        self.services.push(Service { class, served, mailbox });
+    }
+
+    pub fn has_server(&self, class: Class, oui: u32) -> bool {
+        let mut servers = self.services.iter().filter(|service| service.mailbox != UNCLAIMED);
+        servers.any(|server| server.class == class && server.served.oui == oui)
     }
 
     /// Has the replies to a request delivered to `mailbox`, and returns the TID to send it with:
@@ -124,7 +154,23 @@ impl Switchboard {
                 return Err(Counter::Stale);
             }
         }
-        if packet.is_long() { Err(Counter::Dropped) } else { Ok(UNCLAIMED) }
+        if packet.is_long() { Err(Counter::Dropped) } else { Ok(self.server_of(packet)) }
+    }
+
+    /// Goes by content, because ibsim reports wrong agents and ignores methods and OUIs.
+    fn server_of(&self, packet: &Packet) -> MailboxId {
+        // A server's are requests, and its own responses when they bounce.
+        if packet.is_notice() != packet.mad.is_response() {
+            return UNCLAIMED;
+        }
+        let of_class =
+            || self.services.iter().filter(|service| service.class == packet.mad.class());
+        let taker = of_class().find(|service| service.served.takes(&packet.mad));
+        taker.or_else(|| of_class().next()).map_or(UNCLAIMED, |service| service.mailbox)
+    }
+
+    pub fn has_mail(&self, mailbox: MailboxId) -> bool {
+        !self.mailboxes[mailbox.0].packets.is_empty()
     }
 
     /// A full mailbox drops the newcomer, as the kernel's queue does.

@@ -1,7 +1,14 @@
 //! The lock that ports use.
 
-pub use std::sync::{Arc, MutexGuard as Guard};
-use std::sync::{Mutex, PoisonError};
+pub use std::sync::Arc;
+use std::sync::PoisonError;
+#[cfg(not(all(test, feature = "model-check")))]
+use std::sync::{Mutex, MutexGuard};
+
+#[cfg(all(test, feature = "model-check"))]
+use loom::sync::{Mutex, MutexGuard};
+
+pub type Guard<'a, T> = MutexGuard<'a, T>;
 
 /// A mutex without poisoning, which cannot happen where a panic aborts.
 #[derive(Default)]

@@ -46,6 +46,7 @@ unsafe extern "C" {
     pub safe fn umad_init() -> c_int;
     pub safe fn umad_size() -> usize;
     pub safe fn umad_close_port(descriptor: c_int) -> c_int;
+    pub safe fn umad_unregister(descriptor: c_int, agent: c_int) -> c_int;
     pub safe fn umad_register(
         descriptor: c_int,
         class: c_int,

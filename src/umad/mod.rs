@@ -11,6 +11,7 @@ use std::ffi::c_int;
 pub use buffer::{BUFFER_SIZE, Buffer};
 pub use devices::PortName;
 
+use crate::address::{PortId, is_unicast};
 use crate::error::{Error, Result};
 use crate::time::Time;
 use crate::transport::{Registration, Transport};
@@ -18,6 +19,7 @@ use crate::wire::{Agent, MAD_SIZE, Packet};
 
 pub struct Umad {
     descriptor: c_int,
+    name: PortName,
 }
 
 pub fn init() -> Result<()> {
@@ -99,7 +101,7 @@ impl Umad {
     pub fn open(name: &PortName) -> Result<Self, Refusal> {
         // SAFETY: the name is null or a C string.
         Refusal::check(|| unsafe { ffi::umad_open_port(name.device_pointer(), name.number) })
-            .map(|descriptor| Self { descriptor })
+            .map(|descriptor| Self { descriptor, name: name.clone() })
     }
 
     pub fn descriptor(&self) -> c_int {
@@ -150,6 +152,15 @@ impl Transport for Umad {
         register(self.descriptor, registration)
     }
 
+    fn unregister(&self, agent: Agent) {
+        ffi::umad_unregister(self.descriptor, agent.0);
+    }
+
+    fn subnet_manager(&self) -> Option<PortId> {
+        let info = self.name.info().filter(|info| is_unicast(info.sm_lid.into()))?;
+        Some(PortId { sl: info.sm_sl as u8, ..PortId::at(info.sm_lid as u16) })
+    }
+
     #[inline]
     fn send(&self, packet: &mut Packet, timeout_ms: i32) -> Result<()> {
         let agent = packet.envelope.agent.0;
@@ -172,7 +183,7 @@ impl Transport for Umad {
         match received {
             Ok(_) => {
                 packet.len = (length.max(0) as usize).min(MAD_SIZE);
-                packet.long = Vec::new();
+                (packet.long, packet.stored) = (Vec::new(), None);
                 if packet.len < MAD_SIZE {
                     packet.mad[packet.len..].fill(0);
                 }

@@ -1,6 +1,6 @@
 //! The header that all classes share.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use super::{Class, MAD_SIZE};
 use crate::address::DrPath;
@@ -12,8 +12,16 @@ pub mod method {
     pub const SEND: u8 = 0x03;
     pub const TRAP: u8 = 0x05;
     pub const TRAP_REPRESS: u8 = 0x07;
+    pub const GET_TABLE: u8 = 0x12;
+    pub const GET_TRACE_TABLE: u8 = 0x13;
+    pub const GET_MULTI: u8 = 0x14;
     /// The bit that marks most responses.
     pub const RESPONSE: u8 = 0x80;
+
+    /// Whether this method, or the response to it, is for a whole table.
+    pub fn is_for_table(method: u8) -> bool {
+        matches!(method & !RESPONSE, GET_TABLE | GET_TRACE_TABLE | GET_MULTI)
+    }
 
     /// The method that answers `request`.
     pub fn answering(request: u8) -> u8 {
@@ -26,7 +34,10 @@ pub mod method {
 }
 
 pub mod status {
+    pub const BUSY: u16 = 0x0001;
     pub const REDIRECT: u16 = 0x0002;
+    pub const UNSUPPORTED_ATTRIBUTE: u16 = 0x000c;
+    pub const TOO_MANY_RECORDS: u16 = 0x0400;
 }
 
 /// The bytes of one MAD.
@@ -36,6 +47,13 @@ pub struct Mad(pub [u8; MAD_SIZE]);
 
 impl Mad {
     pub const ZERO: Self = Self([0; MAD_SIZE]);
+
+    /// The first 256 of these bytes, filled up with zeros.
+    pub fn starting_with(bytes: &[u8]) -> Self {
+        let (mut mad, len) = (Self::ZERO, bytes.len().min(MAD_SIZE));
+        mad[..len].copy_from_slice(&bytes[..len]);
+        mad
+    }
 
     pub fn class(&self) -> Class {
         Class(self[1])
@@ -72,6 +90,16 @@ impl Mad {
 
     pub fn modifier(&self) -> u32 {
         IB_MAD_ATTRMOD_F.get(&self.0)
+    }
+
+    /// In vendor range 2; otherwise 0.
+    pub fn oui(&self) -> u32 {
+        if self.class().is_vendor_range2() { IB_VEND2_OUI_F.get(self) } else { 0 }
+    }
+
+    /// Where this MAD holds its attribute.
+    pub fn data_area(&self) -> Range<usize> {
+        self.class().data_area(self.attribute())
     }
 
     /// The outward route of a directed SMP.

@@ -15,7 +15,7 @@ pub use header::{Mad, method, status};
 pub use packet::{Agent, Envelope, Packet};
 pub use redirect::{MAX_REDIRECTS, Redirect};
 pub use request::Request;
-pub use route::Route;
+pub use route::{Peer, Route};
 
 pub const MAD_SIZE: usize = 256;
 /// The header that all classes share.

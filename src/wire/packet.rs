@@ -1,6 +1,7 @@
 //! A message with the envelope in which libibumad carries it.
 
 use super::{MAD_SIZE, Mad, Route};
+use crate::time::Time;
 
 /// A registration with the kernel. A class without one has [`Agent::NONE`].
 #[repr(transparent)]
@@ -35,6 +36,8 @@ pub struct Packet {
     pub len: usize,
     /// All of a message that the kernel put together from several MADs; otherwise empty.
     pub long: Vec<u8>,
+    /// When another call read it for its owner, if one did.
+    pub stored: Option<Time>,
 }
 
 impl Packet {
@@ -50,6 +53,7 @@ impl Packet {
             mad,
             len: MAD_SIZE,
             long: Vec::new(),
+            stored: None,
         }
     }
 

@@ -3,11 +3,15 @@
 use super::Mad;
 use crate::field::*;
 
+pub const BYTES: std::ops::Range<usize> = 24..36;
 pub const VERSION: u8 = 1;
 pub const NO_RESPONSE_TIME: u8 = 0x1f;
 
 pub mod kind {
     pub const DATA: u8 = 1;
+    pub const ACK: u8 = 2;
+    pub const STOP: u8 = 3;
+    pub const ABORT: u8 = 4;
 }
 
 pub mod flag {

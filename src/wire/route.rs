@@ -4,6 +4,9 @@ use super::Class;
 use crate::address::{Gid, PERMISSIVE_LID, PortId};
 use crate::error::{Error, Result};
 
+/// A LID, with a GID if there is a global route header.
+pub type Peer = (u16, Option<Gid>);
+
 /// `ib_mad_addr_t`. Byte arrays hold numbers in network order.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,6 +63,18 @@ impl Route {
         super::response::fill_in_qp(&mut sender, class);
         (self.qp, self.qkey) = (sender.qp.to_be_bytes(), sender.qkey.to_be_bytes());
         self
+    }
+
+    pub fn peer(&self) -> Peer {
+        (u16::from_be_bytes(self.lid), (self.grh_present != 0).then_some(self.gid))
+    }
+
+    /// By GID where both have one: over Ethernet and behind routers the LID says nothing.
+    pub fn has_peer_of(&self, other: &Self) -> bool {
+        match (self.peer(), other.peer()) {
+            ((_, Some(gid)), (_, Some(other))) => gid == other,
+            ((lid, _), (other, _)) => lid == other,
+        }
     }
 
     pub fn port_id(&self) -> PortId {

@@ -1,0 +1,317 @@
+/*
+ * What this libibmad adds: many requests in flight, tables of any size, and servers.
+ *
+ * SPDX-License-Identifier: MIT
+ * Made by `make headers` from include/templates and src/capi; do not edit.
+ *
+ * A function that can fail gives -1 or NULL, with errno, and prints nothing. The structs that the
+ * library hands out only ever grow at the end.
+ */
+#ifndef INFINIBAND_MADX_H
+#define INFINIBAND_MADX_H
+
+#include <infiniband/mad.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/*
+ * How a request ended. With an error there is no data. The error is one of:
+ *   ETIMEDOUT     no try was answered, or a transfer stalled
+ *   EIO           the reply had this status; with status 0, the device is gone
+ *   EHOSTUNREACH  never sent, because its destination had just proved dead
+ *   ELOOP         more than 8 redirects
+ *   EMSGSIZE      longer than MADX_MAX_REPLY
+ *   EPROTO        the table came cut short, or the peer broke the rules of RMPP
+ *   ECONNABORTED  the peer stopped or aborted the transfer
+ * or the kernel's errno for a request that it refused.
+ */
+struct madx_reply {
+	uint64_t tag;
+	int error;
+	uint32_t status;     /* the MAD's */
+	const uint8_t *data; /* the class's data area, whole, without headers or RMPP padding */
+	size_t size;         /* 0 for an empty table */
+	size_t record_size;  /* SA: the distance between records; otherwise 0 */
+	size_t record_count;
+};
+
+/* Many requests in flight. */
+struct madx_queue;
+
+/* Each with its default, and its range. */
+enum madx_queue_option {
+	MADX_WINDOW = 1,          /* 128, 1..65536: requests in flight */
+	MADX_SMP_WINDOW = 2,      /* 8, 1..65536: SMPs among those */
+	MADX_PER_DESTINATION = 3, /* 2, 1..65536: in flight to one destination */
+	MADX_OVERDUE_WINDOW = 4,  /* 128, 0..65536: room besides, for those far past the round trip */
+	MADX_FAIL_FAST = 5,       /* 1, 0..1: give up what waits for a destination that proved dead */
+	MADX_MAX_REPLY = 6        /* 256 MiB, from 1: the longest table, in bytes */
+};
+
+/* A server for one class. */
+struct madx_server;
+
+/* Each with its default, and its range. */
+enum madx_server_option {
+	MADX_CONTEXTS = 1,       /* 1024, from 1: requests at once; more are answered BUSY */
+	MADX_REQUEST_TTL_MS = 2, /* 3200, from 1: one that waited longer for the program is dropped */
+	MADX_MAX_REQUEST = 3,    /* 1 MiB, from 1: one with more bytes of data is dropped */
+	MADX_PKEY_INDEX = 4,     /* MADX_ANY_PKEY, 0..65535: the one partition to serve */
+	MADX_ACK_TIMEOUT_MS = 5, /* 2000, from 1: the wait for an ACK */
+	MADX_RESENDS = 6         /* 3, from 0: copies after the first, before a transfer is aborted */
+};
+
+#define MADX_ANY_PKEY 0xffffffffu
+
+/* A kind of request that a server takes. An attrid of 0 means any. */
+struct madx_route {
+	unsigned method, attrid;
+};
+
+/* A request, from madx_server_next() until madx_answer() or madx_drop(). */
+struct madx_request {
+	ib_portid_t from;
+	unsigned method, attrid, mod; /* the answer takes attrid and mod from here, so they may be changed */
+	uint64_t tid;
+	uint64_t mask, sm_key; /* SA only */
+	const uint8_t *data;   /* the class's data area, whole */
+	size_t size;
+};
+
+/* For madx_set_log(). The level is syslog's. */
+typedef void madx_log_fn(void *context, int level, const char *line);
+
+/* == replies: One request and its whole reply
+ *
+ * In SA, device management and vendor range 2, requests and replies may have any length. Where the
+ * kernel puts the reply together, as it does for a port's SA agent, the timeout must cover the
+ * whole table. Otherwise each segment restarts it.
+ */
+
+/**
+ * Sends the request that `rpc` describes to `to`, and waits for its whole reply.
+ *
+ * The arguments are as for madx_queue_rpc(), and the limits are a queue's defaults. Returns a
+ * reply, whose `error` tells how it went, for madx_reply_free(). Returns NULL with EINVAL or
+ * ENOMEM, as madx_queue_rpc() fails.
+ */
+struct struct madx_reply *madx_call(struct ibmad_port *port,
+                                    const ib_rpc_t *rpc,
+                                    const ib_portid_t *to,
+                                    const void *payload);
+
+/**
+ * Fetches the table of attribute `attrid` from the subnet administrator.
+ *
+ * `mask` selects the components of the `query_size` bytes at `query` that records must match; with
+ * 0 the query may be NULL. `sm_key` is 0 for an untrusted query. `sa` gets QP 1 and the default
+ * Q_Key where it has 0. NULL means the port's subnet manager, and the reply has EHOSTUNREACH if
+ * none is known. Returns a reply as madx_call() does, or NULL with ENOMEM, or with EINVAL for a bad
+ * argument or a port without IB_SA_CLASS.
+ */
+struct struct madx_reply *madx_sa_table(struct ibmad_port *port,
+                                        const ib_portid_t *sa,
+                                        unsigned int attrid,
+                                        uint64_t mask,
+                                        const void *query,
+                                        size_t query_size,
+                                        uint64_t sm_key);
+
+/**
+ * Frees a reply and its data; NULL is ignored. A reply may outlive its queue and its port.
+ */
+void madx_reply_free(struct struct madx_reply *reply);
+
+/* == queue: Many requests in flight
+ *
+ * Submitting copies its arguments and never waits. Every accepted request yields exactly one
+ * reply, with its `tag`, in order of completion. Queues, servers and blocking calls may share a
+ * port, from any number of threads.
+ */
+
+/**
+ * Opens a queue on a port, and keeps the port's descriptor open until it is closed.
+ *
+ * Returns NULL with EINVAL for a null `port`.
+ */
+struct madx_queue *madx_queue_open(struct ibmad_port *port);
+
+/**
+ * Sets an option, for the requests that have not gone out yet.
+ *
+ * Returns 0, or -1 with EINVAL for a null `queue`, an unknown option or a value outside its range.
+ */
+int madx_queue_set(struct madx_queue *queue, enum madx_queue_option option, unsigned int value);
+
+/**
+ * Submits the request that `rpc` describes, as mad_rpc() reads it.
+ *
+ * `payload` is NULL, or holds `rpc->datasz` bytes that go to `rpc->dataoffs`; in a class with RMPP
+ * they may reach past the MAD. The request gets a TID of its own, whatever `rpc->trid` says.
+ * Returns 0, or -1 with ENOMEM, or with EINVAL for a null pointer, an address that mad_rpc()
+ * refuses or that names no port, a class with no agent on the port, a response method, or data
+ * that does not fit.
+ */
+int madx_queue_rpc(struct madx_queue *queue,
+                   const ib_rpc_t *rpc,
+                   const ib_portid_t *to,
+                   const void *payload,
+                   uint64_t tag);
+
+/**
+ * Submits a Get of a subnet management attribute, with the port's M_Key and timeout.
+ *
+ * It is routed as smp_query_via() routes it. Returns 0, or -1 with errno as madx_queue_rpc().
+ */
+int madx_queue_smp(struct madx_queue *queue,
+                   const ib_portid_t *to,
+                   unsigned int attrid,
+                   unsigned int mod,
+                   uint64_t tag);
+
+/**
+ * Submits a Get of the counters of `port`, 0 to 255, with the port's timeout.
+ *
+ * It is addressed as pma_query_via() addresses it. Returns 0, or -1 with errno as madx_queue_rpc().
+ */
+int madx_queue_pma(struct madx_queue *queue,
+                   const ib_portid_t *to,
+                   int port,
+                   unsigned int attrid,
+                   uint64_t tag);
+
+/**
+ * Drives the queue, and returns the next reply, for madx_reply_free().
+ *
+ * A `timeout_ms` of 0 does not wait, and -1 has no limit. Signals do not end the wait. Returns NULL
+ * with ENOENT when no request is left, EAGAIN when the time ran out, ECANCELED if another thread
+ * closed the queue meanwhile, or EINVAL for a null `queue`.
+ */
+struct madx_reply *madx_queue_next(struct madx_queue *queue, int timeout_ms);
+
+/**
+ * Returns how many milliseconds an event loop may poll mad_rpc_portid() before it calls
+ * madx_queue_next() with 0.
+ *
+ * That is 0 when a reply is ready or a request can go out, and -1 when the queue is idle. A null
+ * `queue` gives -1 with EINVAL.
+ */
+int madx_queue_timeout(const struct madx_queue *queue);
+
+/**
+ * Closes a queue; NULL is ignored. Pending requests are abandoned, and their replies reach nobody.
+ */
+void madx_queue_close(struct madx_queue *queue);
+
+/* == server: Serve requests, with answers of any length
+ *
+ * The server runs RMPP, drops repeats and stale requests, and answers BUSY and unknown attributes
+ * by itself. Transfers move only inside madx_server_next(), so keep calling that.
+ */
+
+/**
+ * Serves the requests of a class that match one of `count` routes.
+ *
+ * `oui` counts in vendor range 2. The server keeps the port's descriptor open until it is closed.
+ * Returns NULL with EBUSY if the port has a server for this class and OUI, or with EINVAL for a
+ * null pointer, no routes, an unknown class, a response method, or a method that another program
+ * serves on this port.
+ */
+struct madx_server *madx_server_open(struct ibmad_port *port,
+                                     int mgmt_class,
+                                     uint32_t oui,
+                                     const struct madx_route *routes,
+                                     size_t count);
+
+/**
+ * Sets an option; transfers under way keep their timers.
+ *
+ * Returns 0, or -1 with EINVAL for a null `server`, an unknown option or a value outside its range.
+ */
+int madx_server_set(struct madx_server *server, enum madx_server_option option, unsigned int value);
+
+/**
+ * Drives the transfers under way, and returns the next request, for madx_answer() or madx_drop().
+ *
+ * A `timeout_ms` of 0 does not wait, and -1 has no limit. Returns NULL with EAGAIN when the time
+ * ran out, EINTR for a signal, EIO for a removed device, ECANCELED if another thread closed the
+ * server meanwhile, or EINVAL for a null `server`.
+ */
+struct struct madx_request *madx_server_next(struct madx_server *server, int timeout_ms);
+
+/**
+ * Answers with a copy of the `size` bytes at `data`, and frees the request. Any thread may call it.
+ *
+ * In SA, `record_size` is the distance between records, a multiple of 8; elsewhere it is ignored.
+ * Returns 0 once the first MAD is sent. Returns -1, with the request still alive, and with EINVAL
+ * for a bad argument, EMSGSIZE for more than the class can carry, or ENOMEM for want of a copy.
+ * Returns -1, with the request freed, and with ECANCELED if the server is closed or ECOMM if the
+ * device refused the MAD.
+ */
+int madx_answer(struct struct madx_request *request,
+                uint32_t status,
+                const void *data,
+                size_t size,
+                size_t record_size);
+
+/**
+ * Frees a request without answering it; NULL is ignored. A repeat then counts as a new request.
+ */
+void madx_drop(struct struct madx_request *request);
+
+/**
+ * Returns how many milliseconds an event loop may poll mad_rpc_portid() before it calls
+ * madx_server_next() with 0.
+ *
+ * That is 0 when there is work, and -1 when the server is idle. Where other threads make calls on
+ * the port, they may read a request that the poll then misses, so limit the wait. A null `server`
+ * gives -1 with EINVAL.
+ */
+int madx_server_timeout(const struct madx_server *server);
+
+/**
+ * Closes a server and aborts its transfers; NULL is ignored.
+ *
+ * Requests that the program holds stay valid, and must still be answered or dropped.
+ */
+void madx_server_close(struct madx_server *server);
+
+/* == watching: The log, counters and the version
+ */
+
+/**
+ * Hands every line that the library would print on stderr to `log`; NULL restores stderr.
+ *
+ * The line is as it would be printed, without its newline. `log` runs on the thread that caused
+ * the line, with no lock held, and may call the library; lines that such calls cause are passed on
+ * one level deep. A call that another thread has begun may still reach the old handler. Cannot
+ * fail.
+ */
+void madx_set_log(madx_log_fn * log, void *context);
+
+/**
+ * Returns the name of a counter, a constant string, or NULL with EINVAL past the last.
+ */
+const char *madx_counter_name(unsigned int index);
+
+/**
+ * Returns one of a port's counters, which count from its opening and include its queues and servers.
+ *
+ * Returns 0 with EINVAL for a null `port` or an index past the last.
+ */
+uint64_t madx_counter(const struct ibmad_port *port,
+                      unsigned int index);
+
+/**
+ * Returns this library's version, a constant string such as "1.2.3". Cannot fail.
+ */
+const char *madx_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

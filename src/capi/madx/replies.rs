@@ -1,0 +1,114 @@
+//! One request and its whole reply
+//!
+//! In SA, device management and vendor range 2, requests and replies may have any length. Where the
+//! kernel puts the reply together, as it does for a port's SA agent, the timeout must cover the
+//! whole table. Otherwise each segment restarts it.
+
+use std::ffi::{c_int, c_uint, c_void};
+
+use super::{data_pointer, narrow};
+use crate::address::PortId;
+use crate::capi::boundary::{bytes, hold, io_entry, payload, required};
+use crate::capi::types::{Port, Rpc, status_of};
+use crate::error::{Error, Result};
+use crate::queue::{self, TableQuery};
+use crate::wire::Request;
+
+/// `struct madx_reply`, and behind it what that points to.
+#[repr(C)]
+pub struct Reply {
+    tag: u64,
+    error: c_int,
+    status: u32,
+    data: *const u8,
+    size: usize,
+    record_size: usize,
+    record_count: usize,
+    owned: Vec<u8>,
+}
+
+pub(super) fn hand_out(queue::Reply { tag, outcome }: queue::Reply) -> *mut Reply {
+    let error = outcome.as_ref().err().copied();
+    let answer = outcome.unwrap_or_default();
+    Box::into_raw(Box::new(Reply {
+        tag,
+        error: error.map_or(0, Error::errno),
+        status: status_of(error.map_or(Ok(()), Err)).into(),
+        data: data_pointer(&answer.data),
+        size: answer.data.len(),
+        record_size: answer.record_size,
+        record_count: answer.record_count,
+        owned: answer.data,
+    }))
+}
+
+/// A request of any length, and its data.
+///
+/// # Safety
+/// The pointer rules.
+pub(super) unsafe fn request<'a>(
+    rpc: *const Rpc,
+    data: *const c_void,
+) -> Result<(Request, &'a [u8])> {
+    // SAFETY: the pointer rules; `Rpc::request` fails for null.
+    unsafe {
+        let request = Rpc::request(rpc)?;
+        let (data_offset, size) =
+            if data.is_null() { (0, 0) } else { (*rpc).data_area(usize::MAX)? };
+        // The struct may hold the status of an earlier failure.
+        Ok((Request { data_offset, status: 0, ..request }, payload(data, size)))
+    }
+}
+
+/// Sends the request that `rpc` describes to `to`, and waits for its whole reply.
+///
+/// The arguments are as for madx_queue_rpc(), and the limits are a queue's defaults. Returns a
+/// reply, whose `error` tells how it went, for madx_reply_free(). Returns NULL with EINVAL or
+/// ENOMEM, as madx_queue_rpc() fails.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn madx_call(
+    port: *mut Port,
+    rpc: *const Rpc,
+    to: Option<&PortId>,
+    payload: *const c_void,
+) -> *mut Reply {
+    io_entry(|| {
+        // SAFETY: the pointer rules.
+        let (port, (request, data)) = unsafe { (hold(port)?, request(rpc, payload)?) };
+        queue::call(&port, &request, required(to)?, data).map(hand_out)
+    })
+}
+
+/// Fetches the table of attribute `attrid` from the subnet administrator.
+///
+/// `mask` selects the components of the `query_size` bytes at `query` that records must match; with
+/// 0 the query may be NULL. `sm_key` is 0 for an untrusted query. `sa` gets QP 1 and the default
+/// Q_Key where it has 0. NULL means the port's subnet manager, and the reply has EHOSTUNREACH if
+/// none is known. Returns a reply as madx_call() does, or NULL with ENOMEM, or with EINVAL for a bad
+/// argument or a port without IB_SA_CLASS.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn madx_sa_table(
+    port: *mut Port,
+    sa: Option<&PortId>,
+    attrid: c_uint,
+    mask: u64,
+    query: *const c_void,
+    query_size: usize,
+    sm_key: u64,
+) -> *mut Reply {
+    io_entry(|| {
+        // SAFETY: the pointer rules.
+        let (port, record) = unsafe { (hold(port)?, bytes(query, query_size)?) };
+        let query = TableQuery { attribute: narrow(attrid)?.into(), mask, record, sm_key };
+        queue::sa_table(&port, sa.copied(), &query).map(hand_out)
+    })
+}
+
+/// Frees a reply and its data; NULL is ignored. A reply may outlive its queue and its port.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn madx_reply_free(reply: *mut Reply) {
+    if !reply.is_null() {
+        // SAFETY: by the pointer rules it came from `hand_out`.
+        drop(unsafe { Box::from_raw(reply) });
+    }
+}

@@ -1,0 +1,199 @@
+//! Serve requests, with answers of any length
+//!
+//! The server runs RMPP, drops repeats and stale requests, and answers BUSY and unknown attributes
+//! by itself. Transfers move only inside madx_server_next(), so keep calling that.
+
+use std::ffi::{c_int, c_uint, c_void};
+use std::sync::{Arc, Weak};
+
+use super::{data_pointer, narrow, within};
+use crate::address::PortId;
+use crate::capi::boundary::{bytes, entry, hold, into_handle, io_entry, items, reclaim, required};
+use crate::capi::types::Port;
+use crate::error::{Error, Result};
+use crate::field::{IB_SA_COMPMASK_F, IB_SA_MKEY_F};
+use crate::server::{Answer, Incoming, Options, Route};
+use crate::time::{MILLISECOND, Micros};
+use crate::umad::Umad;
+use crate::wire::Class;
+
+pub type Server = crate::server::Server<Umad>;
+/// `enum madx_server_option`.
+pub type ServerOption = c_uint;
+
+const ANY_PKEY: c_uint = c_uint::MAX;
+
+/// `struct madx_request`, and behind it what only the library needs.
+#[repr(C)]
+pub struct HeldRequest {
+    from: PortId,
+    method: c_uint,
+    attribute: c_uint,
+    modifier: c_uint,
+    tid: u64,
+    mask: u64,
+    sm_key: u64,
+    data: *const u8,
+    size: usize,
+    incoming: Incoming,
+    /// Weak, so that a forgotten request keeps no descriptor open.
+    server: Weak<Server>,
+}
+
+impl HeldRequest {
+    fn new(server: &Arc<Server>, incoming: Incoming) -> Self {
+        let (first, mut from) = (&incoming.first, incoming.from.port_id());
+        from.path = first.directed_path().unwrap_or(from.path);
+        let is_sa = first.class() == Class::SA;
+        Self {
+            from,
+            method: first.method().into(),
+            attribute: first.attribute(),
+            modifier: first.modifier(),
+            tid: first.tid(),
+            mask: if is_sa { IB_SA_COMPMASK_F.get64(first) } else { 0 },
+            sm_key: if is_sa { IB_SA_MKEY_F.get64(first) } else { 0 },
+            data: data_pointer(&incoming.data),
+            size: incoming.data.len(),
+            server: Arc::downgrade(server),
+            incoming,
+        }
+    }
+}
+
+fn set(options: &mut Options, option: ServerOption, value: c_uint) -> Result<()> {
+    let span = || within(value, 1..).map(|milliseconds| milliseconds as Micros * MILLISECOND);
+    match option {
+        1 => options.contexts = within(value, 1..)?,
+        2 => options.request_ttl = span()?,
+        3 => options.max_request = within(value, 1..)?,
+        4 if value == ANY_PKEY => options.pkey_index = None,
+        4 => options.pkey_index = Some(narrow(value)?),
+        5 => options.pace.timeout = span()?,
+        6 => options.pace.resends = value,
+        _ => return Err(Error::Invalid),
+    }
+    Ok(())
+}
+
+/// Serves the requests of a class that match one of `count` routes.
+///
+/// `oui` counts in vendor range 2. The server keeps the port's descriptor open until it is closed.
+/// Returns NULL with EBUSY if the port has a server for this class and OUI, or with EINVAL for a
+/// null pointer, no routes, an unknown class, a response method, or a method that another program
+/// serves on this port.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn madx_server_open(
+    port: *mut Port,
+    mgmt_class: c_int,
+    oui: u32,
+    routes: *const Route,
+    count: usize,
+) -> *mut Server {
+    io_entry(|| {
+        // SAFETY: the pointer rules.
+        let (port, routes) = unsafe { (hold(port)?, items(routes, count)?) };
+        Server::open(port, mgmt_class.try_into()?, oui, routes).map(Arc::new).map(into_handle)
+    })
+}
+
+/// Sets an option; transfers under way keep their timers.
+///
+/// Returns 0, or -1 with EINVAL for a null `server`, an unknown option or a value outside its range.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn madx_server_set(
+    server: *mut Server,
+    option: ServerOption,
+    value: c_uint,
+) -> c_int {
+    // SAFETY: the pointer rules.
+    entry(|| unsafe { hold(server) }?.configure(|options| set(options, option, value)).map(|()| 0))
+}
+
+/// Drives the transfers under way, and returns the next request, for madx_answer() or madx_drop().
+///
+/// A `timeout_ms` of 0 does not wait, and -1 has no limit. Returns NULL with EAGAIN when the time
+/// ran out, EINTR for a signal, EIO for a removed device, ECANCELED if another thread closed the
+/// server meanwhile, or EINVAL for a null `server`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn madx_server_next(
+    server: *mut Server,
+    timeout_ms: c_int,
+) -> *mut HeldRequest {
+    io_entry(|| {
+        // SAFETY: the pointer rules.
+        let server = unsafe { hold(server) }?;
+        Ok(Box::into_raw(Box::new(HeldRequest::new(&server, server.next(timeout_ms)?))))
+    })
+}
+
+/// Answers with a copy of the `size` bytes at `data`, and frees the request. Any thread may call it.
+///
+/// In SA, `record_size` is the distance between records, a multiple of 8; elsewhere it is ignored.
+/// Returns 0 once the first MAD is sent. Returns -1, with the request still alive, and with EINVAL
+/// for a bad argument, EMSGSIZE for more than the class can carry, or ENOMEM for want of a copy.
+/// Returns -1, with the request freed, and with ECANCELED if the server is closed or ECOMM if the
+/// device refused the MAD.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn madx_answer(
+    request: *mut HeldRequest,
+    status: u32,
+    data: *const c_void,
+    size: usize,
+    record_size: usize,
+) -> c_int {
+    // SAFETY: by the pointer rules the request came from `madx_server_next`. It is freed last,
+    // because the data may be its own.
+    io_entry(|| unsafe {
+        let held = required(request.as_ref())?;
+        let sent = match held.server.upgrade() {
+            None => Err(Error::Closed),
+            Some(server) => {
+                let (status, attribute) = (narrow(status)?, narrow(held.attribute)?);
+                let answer = Answer {
+                    status,
+                    attribute,
+                    modifier: held.modifier,
+                    data: bytes(data, size)?,
+                    record_size,
+                };
+                server.answer(&held.incoming, &answer)?
+            }
+        };
+        drop(Box::from_raw(request));
+        // The kernel's own errno could be taken for one that leaves the request alive.
+        sent.map(|()| 0)
+            .map_err(|error| if error == Error::Closed { error } else { Error::Send(libc::ECOMM) })
+    })
+}
+
+/// Frees a request without answering it; NULL is ignored. A repeat then counts as a new request.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn madx_drop(request: *mut HeldRequest) {
+    if !request.is_null() {
+        // SAFETY: by the pointer rules it came from `madx_server_next`.
+        let held = unsafe { Box::from_raw(request) };
+        held.server.upgrade().inspect(|server| server.forget(&held.incoming));
+    }
+}
+
+/// Returns how many milliseconds an event loop may poll mad_rpc_portid() before it calls
+/// madx_server_next() with 0.
+///
+/// That is 0 when there is work, and -1 when the server is idle. Where other threads make calls on
+/// the port, they may read a request that the poll then misses, so limit the wait. A null `server`
+/// gives -1 with EINVAL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn madx_server_timeout(server: *const Server) -> c_int {
+    // SAFETY: the pointer rules.
+    io_entry(|| unsafe { hold(server) }?.timeout())
+}
+
+/// Closes a server and aborts its transfers; NULL is ignored.
+///
+/// Requests that the program holds stay valid, and must still be answered or dropped.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn madx_server_close(server: *mut Server) {
+    // SAFETY: the pointer rules.
+    unsafe { reclaim(server) }.inspect(|server| server.close());
+}
