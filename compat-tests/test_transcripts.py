@@ -5,10 +5,8 @@ import re
 import pytest
 
 from beds import transcripts
-from beds.libraries import OURS, exported, run
+from beds.libraries import OURS, dumpers, run
 from differences import DELIBERATE
-
-NOT_DUMPERS = {"mad_dump_field", "mad_dump_fields", "mad_dump_val"}
 
 
 def compare(reference, source, *arguments):
@@ -20,10 +18,10 @@ def compare(reference, source, *arguments):
 def test_fields_dumpers_and_addresses(reference):
     enum = re.search(r"enum MAD_FIELDS \{(.*?)IB_FIELD_LAST_", run("cpp", f"-I{reference.include}", "-include", "infiniband/mad.h", "/dev/null").stdout, re.S)
     fields = sum("=" not in name for name in enum[1].split(",")[:-1])
-    dumpers = [name for name in exported(reference) if name.startswith("mad_dump_") and name not in NOT_DUMPERS]
-    assert fields > 650 and len(dumpers) > 60
-    cases = compare(reference, "pure.c", fields, *dumpers)
-    assert {name.split("/")[0] for name in cases} >= set(dumpers)
+    names = dumpers(reference)
+    assert fields > 650 and len(names) > 60
+    cases = compare(reference, "pure.c", fields, *names)
+    assert {name.split("/")[0] for name in cases} >= set(names)
 
 
 def test_every_call_that_sends(reference):

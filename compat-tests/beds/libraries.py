@@ -112,11 +112,18 @@ def rdma_core_65() -> Library | None:
     return Library("65.0", prefix / "lib/libibmad.so.5", prefix / "include", prefix / "sbin", (umad,))
 
 
+@functools.cache
 def exported(library: Library) -> dict[str, str]:
     """Each exported symbol and its version node."""
     lines = run("nm", "-D", "--defined-only", library.path).stdout.splitlines()
     symbols = (line.split()[2].partition("@@") for line in lines if line.split()[1] != "A")
     return {name: node for name, _, node in symbols}
+
+
+def dumpers(library: Library) -> list[str]:
+    """The names of its ib_mad_dump_fn functions."""
+    others = {"mad_dump_field", "mad_dump_fields", "mad_dump_val"}
+    return [name for name in exported(library) if name.startswith("mad_dump_") and name not in others]
 
 
 def scenarios(source: str) -> list[str]:

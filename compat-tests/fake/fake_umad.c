@@ -285,6 +285,8 @@ int umad_send(int fd, int agent_id, void *umad, int length, int timeout_ms, int 
 	struct message *send = new_message(&to, agent_id, umad_get_mad(umad), length, NEVER);
 	if (!is_response(send->mad))
 		memcpy(send->mad + 8, &(uint32_t){ htonl(agent->tid_prefix) }, 4);
+	if (agent->kernel_rmpp && is_rmpp(send->mad) && send->mad[25] <= 1)
+		memcpy(send->mad + 24, (uint8_t[12]){ 1, 1, length > MAD ? 3 : 7, [7] = 1 }, 12);
 	advance(port);
 	bool is_exempt = fake.unfiltered || (is_rmpp(send->mad) && !agent->kernel_rmpp);
 	if ((length > MAD && !agent->kernel_rmpp) || (!is_exempt && find_waiting(port, send->mad))) {
@@ -385,7 +387,13 @@ int umad_register_oui(int fd, int class, uint8_t rmpp_version, uint8_t oui[3], l
 int umad_unregister(int fd, int agent)
 {
 	LOCKED;
-	find_port(fd)->agents[agent].used = false;
+	struct port *port = find_port(fd);
+	port->agents[agent].used = false;
+	for (struct message *next, *send = TAILQ_FIRST(&port->waiting); send; send = next) {
+		next = TAILQ_NEXT(send, in_time);
+		if (send->agent == agent)
+			free(end_waiting(port, send));
+	}
 	return 0;
 }
 
@@ -440,7 +448,7 @@ int umad_close_port(int fd)
 
 int umad_get_port(const char *name, int number, umad_port_t *port)
 {
-	*port = (umad_port_t){ .portnum = 1, .base_lid = lid_of(name, number), .sm_lid = 2, .link_layer = "InfiniBand" };
+	*port = (umad_port_t){ .portnum = 1, .base_lid = lid_of(name, number), .sm_lid = fake.knows_no_sm ? 0 : 2, .link_layer = "InfiniBand" };
 	snprintf(port->ca_name, sizeof port->ca_name, "%s", name ?: "rxe0");
 	return port->base_lid ? 0 : -ENODEV;
 }

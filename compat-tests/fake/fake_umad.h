@@ -36,6 +36,7 @@ extern struct fake_settings {
 	int send_errno, register_errno, open_errno;     /* non-zero makes those calls fail */
 	bool short_header;                              /* umad_size() is 56 */
 	enum fake_layout layout;                        /* what the pair look-up finds */
+	bool knows_no_sm;                               /* otherwise its LID is 2 */
 	long reads;                                     /* counts calls of umad_recv */
 } fake;
 

@@ -3,7 +3,9 @@
 #define CHECK_H
 
 #include <pthread.h>
+#include <signal.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <time.h>
 
 #include "probe.h"
@@ -38,6 +40,8 @@ static struct scenario {
 } scenarios[64];
 static int scenario_count;
 
+#define LID(number) (&(ib_portid_t){ .lid = (number), .qp = 1, .qkey = IB_DEFAULT_QP1_QKEY })
+
 #define SCENARIO(name) \
 	static void name(void); \
 	__attribute__((constructor)) static void list_##name(void) { scenarios[scenario_count++] = (struct scenario){ #name, name }; } \
@@ -68,6 +72,23 @@ static inline void *guarded(size_t size)
 	char *start = mmap(NULL, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	CHECK(start != MAP_FAILED && !mprotect(start + usable, page, PROT_NONE));
 	return start + usable - size;
+}
+
+static inline uint64_t counter(struct ibmad_port *port, const char *name)
+{
+	unsigned index = 0;
+	while (strcmp(madx_counter_name(index), name))
+		index++;
+	return madx_counter(port, index);
+}
+
+static inline void ignore_signal(int number) { (void)number; }
+
+/* A stream of signals from now on, with SA_RESTART. */
+static inline void start_signals(int interval_ms)
+{
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = ignore_signal, .sa_flags = SA_RESTART }, NULL);
+	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, interval_ms * 1000 }, { 0, interval_ms * 1000 } }, NULL);
 }
 
 static inline pthread_t spawn(void *(*body)(void *), void *argument)

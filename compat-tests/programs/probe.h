@@ -6,7 +6,7 @@
 #define PROBE_H
 
 #include <errno.h>
-#include <infiniband/mad.h>
+#include <infiniband/madx.h>
 #include <stdbool.h>
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"

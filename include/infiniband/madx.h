@@ -98,10 +98,10 @@ typedef void madx_log_fn(void *context, int level, const char *line);
  * reply, whose `error` tells how it went, for madx_reply_free(). Returns NULL with EINVAL or
  * ENOMEM, as madx_queue_rpc() fails.
  */
-struct struct madx_reply *madx_call(struct ibmad_port *port,
-                                    const ib_rpc_t *rpc,
-                                    const ib_portid_t *to,
-                                    const void *payload);
+struct madx_reply *madx_call(struct ibmad_port *port,
+                             const ib_rpc_t *rpc,
+                             const ib_portid_t *to,
+                             const void *payload);
 
 /**
  * Fetches the table of attribute `attrid` from the subnet administrator.
@@ -112,18 +112,18 @@ struct struct madx_reply *madx_call(struct ibmad_port *port,
  * none is known. Returns a reply as madx_call() does, or NULL with ENOMEM, or with EINVAL for a bad
  * argument or a port without IB_SA_CLASS.
  */
-struct struct madx_reply *madx_sa_table(struct ibmad_port *port,
-                                        const ib_portid_t *sa,
-                                        unsigned int attrid,
-                                        uint64_t mask,
-                                        const void *query,
-                                        size_t query_size,
-                                        uint64_t sm_key);
+struct madx_reply *madx_sa_table(struct ibmad_port *port,
+                                 const ib_portid_t *sa,
+                                 unsigned int attrid,
+                                 uint64_t mask,
+                                 const void *query,
+                                 size_t query_size,
+                                 uint64_t sm_key);
 
 /**
  * Frees a reply and its data; NULL is ignored. A reply may outlive its queue and its port.
  */
-void madx_reply_free(struct struct madx_reply *reply);
+void madx_reply_free(struct madx_reply *reply);
 
 /* == queue: Many requests in flight
  *
@@ -240,7 +240,7 @@ int madx_server_set(struct madx_server *server, enum madx_server_option option, 
  * ran out, EINTR for a signal, EIO for a removed device, ECANCELED if another thread closed the
  * server meanwhile, or EINVAL for a null `server`.
  */
-struct struct madx_request *madx_server_next(struct madx_server *server, int timeout_ms);
+struct madx_request *madx_server_next(struct madx_server *server, int timeout_ms);
 
 /**
  * Answers with a copy of the `size` bytes at `data`, and frees the request. Any thread may call it.
@@ -251,7 +251,7 @@ struct struct madx_request *madx_server_next(struct madx_server *server, int tim
  * Returns -1, with the request freed, and with ECANCELED if the server is closed or ECOMM if the
  * device refused the MAD.
  */
-int madx_answer(struct struct madx_request *request,
+int madx_answer(struct madx_request *request,
                 uint32_t status,
                 const void *data,
                 size_t size,
@@ -260,7 +260,7 @@ int madx_answer(struct struct madx_request *request,
 /**
  * Frees a request without answering it; NULL is ignored. A repeat then counts as a new request.
  */
-void madx_drop(struct struct madx_request *request);
+void madx_drop(struct madx_request *request);
 
 /**
  * Returns how many milliseconds an event loop may poll mad_rpc_portid() before it calls

@@ -70,6 +70,8 @@ fn prototypes(source: &Path) -> String {
         language: cbindgen::Language::C,
         documentation_style: cbindgen::DocumentationStyle::Doxy,
         no_includes: true,
+        // The names in C_NAMES carry their own "struct".
+        style: cbindgen::Style::Type,
         usize_is_size_t: true,
         ..Default::default()
     };

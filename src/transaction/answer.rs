@@ -39,7 +39,7 @@ pub(super) fn is_raw(packet: &Packet, header: &Header, is_reassembled: bool) -> 
     match packet.len {
         _ if header.version == 0 || packet.is_long() => false,
         _ if !is_reassembled || matches!(header.kind, kind::ACK | kind::STOP | kind::ABORT) => true,
-        MAD_SIZE => !header.has(flag::FIRST) || !header.has(flag::LAST) || is_padded,
+        MAD_SIZE => header.is_part() || (header.has(flag::LAST) && is_padded),
         _ => false,
     }
 }

@@ -80,7 +80,7 @@ impl Header {
     pub fn is_part(&self) -> bool {
         self.version == VERSION
             && self.kind == kind::DATA
-            && !(self.has(flag::FIRST) && self.has(flag::LAST))
+            && (self.segment > 1 || (self.has(flag::FIRST) && !self.has(flag::LAST)))
     }
 }
 
