@@ -19,12 +19,12 @@ PYTHON ?= /usr/bin/python3
 export LOOM_MAX_PREEMPTIONS ?= 4
 
 BUILD_PACKAGES := gcc libc6-dev libibumad3
-FABRIC_PACKAGES := ibsim-utils libumad2sim0 opensm infiniband-diags
+FABRIC_PACKAGES := ibsim-utils libumad2sim0 opensm infiniband-diags libibnetdisc-dev
 GUEST_PACKAGES := qemu-system-x86 cpio iproute2
 TEST_PACKAGES := g++ binutils pkg-config shellcheck python3-pytest libibmad-dev libibumad-dev \
-	libibnetdisc-dev valgrind $(GUEST_PACKAGES)
+	valgrind strace $(GUEST_PACKAGES)
 
-.PHONY: all install stage headers demo test lint unit-tests compat-tests clean
+.PHONY: all install stage headers demo test lint unit-tests compat-tests bench clean
 .NOTPARALLEL:
 
 all: $(LIBRARY)
@@ -72,6 +72,12 @@ unit-tests:
 # ONLY=expression chooses tests by name.
 compat-tests: stage
 	IBMAD_WORK=$(WORK) $(PYTHON) -B -m pytest compat-tests $(if $(ONLY),-k '$(ONLY)')
+
+# ONLY=names chooses parts.
+bench:
+	@scripts/need-packages.sh $(BUILD_PACKAGES) $(FABRIC_PACKAGES) $(TEST_PACKAGES)
+	@$(MAKE) -s stage
+	@IBMAD_WORK=$(WORK) PYTHONPATH=compat-tests $(PYTHON) -B benches/run.py $(ONLY)
 
 clean:
 	$(CARGO) clean

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from beds.guest import run_in_guest
-from beds.libraries import OURS, PROGRAMS, program, scenarios, shared_object
+from beds.libraries import OURS, PROGRAMS, example, program, scenarios, shared_object
 
 ROLES = ["our_server_and_the_kernels_client", "our_client_and_the_kernels_server"]
 SCENARIOS = {
@@ -21,12 +21,14 @@ SCENARIOS = {
 TOOLS = {
     "ibping": "ALSO={shim}; beside /usr/sbin/ibping -C rxe1 -S -- /usr/sbin/ibping -C rxe0 -f -c 5 2",
     "saquery": "ALSO={shim}; beside {node_table} rxe1 -- /usr/sbin/saquery -C rxe0 -t 10000 NR | grep NodeDescription",
+    "list_nodes": "ALSO={shim}; beside {node_table} rxe1 -- {list_nodes} -C rxe0",
 }
 
 
 @pytest.fixture(scope="module")
 def guest():
     built = {name: program(f"{name}.c") for name in ("kernel", "kernel_rmpp", "node_table")}
+    built["list_nodes"] = example("list_nodes")
     built["shim"] = shared_object(PROGRAMS / "lids_over_roce.c")
     commands = {name: command.format(**built) for name, command in (SCENARIOS | TOOLS).items()}
     return run_in_guest(commands, [*built.values(), Path("/usr/sbin/ibping"), Path("/usr/sbin/saquery")])
@@ -50,5 +52,6 @@ def test_stock_ibping(guest):
     assert "5 packets transmitted, 5 received" in guest["ibping"].output
 
 
-def test_stock_saquery_reads_1000_records_from_our_server(guest):
-    assert re.findall(r"node number (\d+)", guest["saquery"].output) == [str(number) for number in range(1, 1001)]
+@pytest.mark.parametrize("client", ["saquery", "list_nodes"])
+def test_a_client_reads_1000_node_records_from_our_server(guest, client):
+    assert re.findall(r"node number (\d+)", guest[client].output) == [str(number) for number in range(1, 1001)]

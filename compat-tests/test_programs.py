@@ -2,6 +2,7 @@
 
 import pytest
 
+from beds.costs import Costs, query_costs
 from beds.libraries import OURS, PREFIX, PROGRAMS, compile_c, fake_umad, program, run, scenarios
 
 
@@ -25,3 +26,7 @@ def test_loading_and_unloading_repeatedly(name):
     host = compile_c("plugin_host", PROGRAMS / "plugin_host.c", "-Wl,--no-as-needed", fake_umad())
     loaded = run(host, name, env={"LD_LIBRARY_PATH": str(PREFIX / "lib")}).stdout
     assert loaded == f"{PREFIX}/lib/{name}\n"
+
+
+def test_a_query_allocates_nothing_and_makes_the_references_calls(reference):
+    assert query_costs(OURS, 1000) == query_costs(reference, 1000) == Costs(0, 2000, 0)

@@ -44,7 +44,7 @@ COMMANDS = [command.strip() for command in re.split(r"[|\n]", COMMANDS) if comma
 def transcript(library, tools):
     """On a fresh fabric, so that both sides start alike."""
     with simulated_fabric() as fabric:
-        lids = {"host": fabric.lid(5), "dead": fabric.lid(6), "leaf": 2}
+        lids = {"host": fabric.lid(5), "dead": fabric.lid(6), "leaf": fabric.lid(2, "0,1")}
         fabric.console('PerformanceSet "Host4"[1] PortCounters.SymbolErrorCounter=77')
         for command in COMMANDS:
             tool, *arguments = shlex.split(command.format(**lids))

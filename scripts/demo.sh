@@ -4,6 +4,7 @@
 set -euo pipefail
 
 library=$1/lib/libibmad.so.5
+examples=$(realpath "$(dirname "$0")/../examples")
 cd "$FABRIC_DIR"
 on_library=(env "LD_PRELOAD=$library $UMAD2SIM" SIM_HOST=Host2)
 
@@ -11,7 +12,7 @@ on_library=(env "LD_PRELOAD=$library $UMAD2SIM" SIM_HOST=Host2)
 show() {
 	printf '\n$ %s\n' "$*"
 	rm -f bindings.*
-	"${on_library[@]}" LD_DEBUG=bindings LD_DEBUG_OUTPUT=bindings "$@" 2>&1 | sed '/sim_connect: attached/d' | tee output
+	"${on_library[@]}" LD_DEBUG=bindings LD_DEBUG_OUTPUT=bindings "$@" 2>&1 | sed '/sim_connect: attached/d' | tee output | grep -E "${shown:-}"
 	local served
 	served=$(sed -n 's/.* to \(.*\) \[0\]: normal symbol .mad_.*/\1/p' bindings.* | sort -u)
 	echo "--> the loader bound its mad_* calls to $served"
@@ -31,3 +32,8 @@ trap 'kill "$server" 2>/dev/null' EXIT
 sleep 1
 show ibping -c 3 "$lid"
 grep -q ' 3 received' output
+
+echo
+echo "Now a program that uses the new queue: examples/sweep.c. Of its metrics, here are two."
+cc -O2 -Wall -Wextra -Werror -I"$1/include" "$examples/sweep.c" -o sweep -L"$1/lib" -libmad -libnetdisc
+shown='transmit_bytes|duration' show ./sweep

@@ -5,12 +5,12 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from .libraries import ROOT, Library, Result, Word, distribution
+from .libraries import PROGRAMS, ROOT, Library, Result, Word, distribution, shared_object
 
 
 def wait_until(condition: Callable[[], object], what: str) -> None:
@@ -23,20 +23,25 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
 @dataclass(frozen=True)
 class Fabric:
     folder: Path
-    preload: Path
+    preload: tuple[Path, ...]
     socket: str
+
+    def with_whole_mads(self) -> "Fabric":
+        """For tests of tables; whole_mads.c says why."""
+        return replace(self, preload=(*self.preload, shared_object(PROGRAMS / "whole_mads.c")))
 
     def settings(self, host: int, extra: Mapping[str, str]) -> dict[str, str]:
         return {"IBSIM_SOCKNAME": self.socket, "SIM_HOST": f"Host{host}", **extra}
 
     def run(
-        self, library: Library, *command: Word, host: int = 2, env: Mapping[str, str] | None = None, **options: Any
+        self, library: Library, *command: Word, host: int = 2, preload: Iterable[Path] = (),
+        env: Mapping[str, str] | None = None, **options: Any,
     ) -> Result:
         settings = self.settings(host, env or {})
-        return library.run(*command, preload=[self.preload], env=settings, cwd=self.folder, **options)
+        return library.run(*command, preload=[*preload, *self.preload], env=settings, cwd=self.folder, **options)
 
-    def lid(self, host: int) -> int:
-        return int(self.run(distribution(), "/usr/sbin/ibaddr", "-L", host=host).stdout.split()[2])
+    def lid(self, host: int, route: str = "0") -> int:
+        return int(self.run(distribution(), "/usr/sbin/ibaddr", "-L", "-D", route, host=host).stdout.split()[2])
 
     def console(self, command: str) -> None:
         log = self.folder / "ibsim.log"
@@ -49,7 +54,7 @@ class Fabric:
         """Keeps a program running on a host, from the moment that it waits for requests."""
         with tempfile.NamedTemporaryFile() as file:
             witness = Path(file.name)
-            settings = library.environment(witness, [self.preload], self.settings(host, {"SIM_SET_ISSM": "1"}))
+            settings = library.environment(witness, self.preload, self.settings(host, {"SIM_SET_ISSM": "1"}))
             process = subprocess.Popen([str(word) for word in command], env=settings, cwd=self.folder)
             try:
                 wait_until(lambda: process.poll() is not None or is_waiting(process.pid), f"{command} to start")
@@ -79,4 +84,4 @@ def simulated_fabric(leaves: int = 2, hosts_per_leaf: int = 3) -> Iterator[Fabri
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as script:
         assert script.stdout
         folder, preload, socket = script.stdout.readline().split()
-        yield Fabric(Path(folder), Path(preload), socket)
+        yield Fabric(Path(folder), (Path(preload),), socket)

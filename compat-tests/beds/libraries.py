@@ -57,6 +57,11 @@ def program(source: str | Path, *libraries: Word) -> Path:
     return compile_c(name, source, *linked, "-Wl,-z,lazy")
 
 
+def example(name: str) -> Path:
+    discovers = "counters.h" in (ROOT / f"examples/{name}.c").read_text()
+    return program(ROOT / f"examples/{name}.c", *(["-libnetdisc"] if discovers else []))
+
+
 @dataclass(frozen=True)
 class Library:
     name: str

@@ -192,6 +192,7 @@ SCENARIO(a_long_request_fails_as_a_short_one_does)
 int main(int argc, char **argv)
 {
 	open_two_devices();
+	table();
 	fake.fabric = follow_script;
 	return run_scenario(argc, argv);
 }
