@@ -56,16 +56,22 @@ impl<'a> Text<'a> {
     }
 
     #[inline]
-    pub fn decimal(&mut self, value: impl itoa::Integer) {
-        self.push(itoa::Buffer::new().format(value));
+    pub fn decimal(&mut self, value: impl itoa::Integer + TryInto<u8>) {
+        match value.try_into() {
+            Ok(digit @ 0..=9) => self.push([b'0' + digit]),
+            _ => self.push(itoa::Buffer::new().format(value)),
+        }
     }
 
     /// The low `digits` hex digits of `value`, from 1 to 16.
     #[inline]
     pub fn hex(&mut self, value: u64, digits: u32) {
-        for place in (0..digits).rev() {
-            self.push([b"0123456789abcdef"[(value >> (4 * place)) as usize & 0xf]]);
+        let (mut left, len) = (value << (64 - 4 * digits), self.room().min(digits as usize));
+        for digit in &mut self.buffer[self.len..][..len] {
+            *digit = b"0123456789abcdef"[(left >> 60) as usize];
+            left <<= 4;
         }
+        self.len += len;
     }
 
     /// `0x` and as few digits as the value needs.

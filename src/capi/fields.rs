@@ -8,7 +8,7 @@ use std::ffi::{c_char, c_int, c_void};
 use super::boundary::{bytes, copy_out, entry, required};
 use super::types::FieldId;
 use crate::error::Result;
-use crate::field::{Field, IB_NO_FIELD};
+use crate::field::{Field, IB_NO_FIELD, ShortField};
 
 /// `buf` plus `base` and `offset`.
 #[inline(always)]
@@ -25,18 +25,45 @@ fn locate(buf: *mut c_void, base: c_int, offset: usize) -> Result<*mut u8> {
 /// reads as 0. Returns 0 with EINVAL for a null `buf` or an unknown id.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mad_get_field(buf: *mut c_void, base_offs: c_int, field: FieldId) -> u32 {
-    entry(|| {
-        let field = required(Field::slot(field))?;
-        let span = field.word_span();
-        let start = locate(buf, base_offs, span.start)?;
-        // SAFETY: by the pointer rules the buffer holds the field.
-        unsafe {
-            if field.is_contiguous_at(base_offs) {
-                Ok(field.extract(std::slice::from_raw_parts(start, span.len())))
-            } else {
-                Ok(field.extract(&gather(buf.cast(), base_offs, field)[..span.len()]))
-            }
+    // SAFETY: by the pointer rules the buffer holds the field.
+    unsafe {
+        match short_field(buf, base_offs, field) {
+            Some((field, [first, last])) => field.extract([*first, *last]),
+            None => get_any_field(buf, base_offs, field),
         }
+    }
+}
+
+/// The usual case, which then needs no stack frame: a field of one or two bytes, and those bytes.
+#[inline(always)]
+fn short_field(
+    buf: *mut c_void,
+    base: c_int,
+    id: FieldId,
+) -> Option<(&'static ShortField, [*mut u8; 2])> {
+    let field = ShortField::with_id(id).filter(|_| base % 4 == 0)?;
+    let start = locate(buf, base, 0).ok()?;
+    Some((field, [field.first_byte, field.last_byte].map(|byte| start.wrapping_add(byte.into()))))
+}
+
+#[inline(always)]
+fn word(buf: *mut c_void, base: c_int, field: &Field) -> Result<*mut [u8]> {
+    let span = field.word_span();
+    Ok(std::ptr::slice_from_raw_parts_mut(locate(buf, base, span.start)?, span.len()))
+}
+
+/// # Safety
+/// The pointer rules.
+#[inline(never)]
+unsafe extern "C" fn get_any_field(buf: *mut c_void, base: c_int, id: FieldId) -> u32 {
+    // SAFETY: by the pointer rules the buffer holds the field.
+    entry(|| unsafe {
+        let field = required(Field::slot(id))?;
+        let word = word(buf, base, field)?;
+        Ok(match field.is_contiguous_at(base) {
+            true => field.extract(&*word),
+            false => field.extract(&gather(buf.cast(), base, field)[..word.len()]),
+        })
     })
 }
 
@@ -51,17 +78,26 @@ pub unsafe extern "C" fn mad_set_field(
     field: FieldId,
     val: u32,
 ) {
-    entry(|| {
-        let field = required(Field::slot(field))?;
-        let span = field.word_span();
-        let start = locate(buf, base_offs, span.start)?;
-        // SAFETY: by the pointer rules the buffer holds the field.
-        unsafe {
-            if field.is_contiguous_at(base_offs) && field.width <= 32 {
-                field.insert(std::slice::from_raw_parts_mut(start, span.len()), val);
-            } else {
-                set_scattered(buf.cast(), base_offs, field, val);
-            }
+    // SAFETY: by the pointer rules the buffer holds the field.
+    unsafe {
+        match short_field(buf, base_offs, field) {
+            Some((field, [first, last])) => [*first, *last] = field.insert([*first, *last], val),
+            None => set_any_field(buf, base_offs, field, val),
+        }
+    }
+}
+
+/// # Safety
+/// The pointer rules.
+#[inline(never)]
+unsafe extern "C" fn set_any_field(buf: *mut c_void, base: c_int, id: FieldId, value: u32) {
+    // SAFETY: by the pointer rules the buffer holds the field.
+    entry(|| unsafe {
+        let field = required(Field::slot(id))?;
+        let word = word(buf, base, field)?;
+        match field.is_contiguous_at(base) && field.width <= 32 {
+            true => field.insert(&mut *word, value),
+            false => set_scattered(buf.cast(), base, field, value),
         }
         Ok(())
     });

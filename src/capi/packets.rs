@@ -59,9 +59,7 @@ pub unsafe extern "C" fn mad_build_pkt(
     entry(|| unsafe {
         required(umad.as_ref())?;
         let (mut buffer, request, to) = (Buffer::at(umad), Rpc::request(rpc)?, required(dport)?);
-        let mut envelope = buffer.envelope();
-        envelope.route.aim(request.class, to)?;
-        buffer.set_envelope(&envelope);
+        buffer.change_route(|route| route.aim(request.class, to))?;
         encode(buffer.mad(), rpc, request, Some(&to.path), data)?;
         if let Some(header) = rmpp.filter(|_| !request.class.is_smp()) {
             header.to_wire().emit(&mut *buffer.mad());

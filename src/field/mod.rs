@@ -3,11 +3,13 @@
 //! Nothing here locks, allocates or needs setting up: ibsim's preload calls the field functions
 //! from inside `write()`.
 
+mod short;
 mod table;
 
 use std::ffi::CStr;
 use std::ops::Range;
 
+pub use short::ShortField;
 pub use table::*;
 
 /// A label with its colon and the dots that line values up.

@@ -4,17 +4,18 @@
 //! may change that again. The short form lacks the P_Key index.
 
 use std::ffi::c_void;
+use std::mem::offset_of;
 use std::ptr;
 
 use super::ffi;
-use crate::wire::{Envelope, MAD_SIZE, Mad, Packet};
+use crate::wire::{Envelope, MAD_SIZE, Mad, Packet, Route};
 
 pub const FULL_ENVELOPE: usize = size_of::<Envelope>();
 const SHORT_ENVELOPE: usize = 56;
 /// Enough for one MAD, whatever the envelope's size.
 pub const BUFFER_SIZE: usize = FULL_ENVELOPE + MAD_SIZE;
 
-const _: () = assert!(FULL_ENVELOPE == 64 && std::mem::offset_of!(Packet, mad) == FULL_ENVELOPE);
+const _: () = assert!(FULL_ENVELOPE == 64 && offset_of!(Packet, mad) == FULL_ENVELOPE);
 
 /// A buffer of the program's, which may be unaligned.
 pub struct Buffer {
@@ -55,6 +56,18 @@ impl Buffer {
                 self.start.cast::<Envelope>().write_unaligned(*envelope);
             }
         }
+    }
+
+    #[inline]
+    pub fn change_route<R>(&mut self, change: impl FnOnce(&mut Route) -> R) -> R {
+        if !self.is_short {
+            // SAFETY: a full envelope holds a whole route, which needs no alignment.
+            return change(unsafe { &mut *self.start.add(offset_of!(Envelope, route)).cast() });
+        }
+        let mut envelope = self.envelope();
+        let result = change(&mut envelope.route);
+        self.set_envelope(&envelope);
+        result
     }
 
     pub fn packet(&self) -> Packet {

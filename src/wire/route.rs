@@ -7,8 +7,9 @@ use crate::error::{Error, Result};
 /// A LID, with a GID if there is a global route header.
 pub type Peer = (u16, Option<Gid>);
 
-/// `ib_mad_addr_t`. Byte arrays hold numbers in network order.
-#[repr(C)]
+/// `ib_mad_addr_t`. Byte arrays hold numbers in network order. It is packed so that it can be
+/// changed in place in a program's unaligned buffer.
+#[repr(C, packed)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Route {
     pub qp: [u8; 4],
