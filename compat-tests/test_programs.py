@@ -28,5 +28,6 @@ def test_loading_and_unloading_repeatedly(name):
     assert loaded == f"{PREFIX}/lib/{name}\n"
 
 
-def test_a_query_allocates_nothing_and_makes_the_references_calls(reference):
-    assert query_costs(OURS, 1000) == query_costs(reference, 1000) == Costs(0, 2000, 0)
+def test_a_query_allocates_nothing_and_makes_no_more_calls_than_the_reference(reference):
+    assert query_costs(OURS, 1000) == Costs(allocations=0, libibumad_calls=2000, other_system_calls=0)
+    assert query_costs(reference, 1000).libibumad_calls == 2000

@@ -112,6 +112,13 @@ impl Counters {
         self.0[counter as usize].fetch_add(1, Relaxed);
     }
 
+    /// Cheaper, for a counter that only one thread at a time can reach.
+    #[inline]
+    pub fn count_alone(&self, counter: Counter) {
+        let counter = &self.0[counter as usize];
+        counter.store(counter.load(Relaxed) + 1, Relaxed);
+    }
+
     pub fn get(&self, index: usize) -> Option<u64> {
         self.0.get(index).map(|counter| counter.load(Relaxed))
     }

@@ -61,6 +61,11 @@ pub trait Transport {
     fn receive(&self, packet: &mut Packet, timeout_ms: i32) -> Result<bool>;
 
     fn now(&self) -> Time;
+
+    /// A cheaper reading of the same clock, which may be a timer tick behind.
+    fn recently(&self) -> Time {
+        self.now()
+    }
 }
 
 /// What one thread sleeps on until another rings it, once.

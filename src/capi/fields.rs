@@ -42,8 +42,8 @@ fn short_field(
     id: FieldId,
 ) -> Option<(&'static ShortField, [*mut u8; 2])> {
     let field = ShortField::with_id(id).filter(|_| base % 4 == 0)?;
-    let start = locate(buf, base, 0).ok()?;
-    Some((field, [field.first_byte, field.last_byte].map(|byte| start.wrapping_add(byte.into()))))
+    let at = |byte: u8| locate(buf, base, byte.into()).ok();
+    Some((field, [at(field.first_byte)?, at(field.last_byte)?]))
 }
 
 #[inline(always)]

@@ -109,13 +109,14 @@ impl Field {
     }
 
     pub fn label(&self) -> &'static CStr {
-        static TERMINATED: [[u8; LABEL_COLUMN]; COUNT] = label_rows(0, 0);
-        CStr::from_bytes_until_nul(&TERMINATED[usize::from(self.id)]).unwrap_or_default()
+        static STARTS: [u16; COUNT] = label_starts();
+        let rest = &TERMINATED_LABELS.as_bytes()[STARTS[usize::from(self.id)].into()..];
+        CStr::from_bytes_until_nul(rest).unwrap_or_default()
     }
 
     #[inline]
     pub fn padded_label(&self) -> &'static [u8; LABEL_COLUMN] {
-        static PADDED: [[u8; LABEL_COLUMN]; COUNT] = label_rows(b':', b'.');
+        static PADDED: [[u8; LABEL_COLUMN]; COUNT] = padded_labels();
         &PADDED[usize::from(self.id)]
     }
 
@@ -241,9 +242,9 @@ fn store(word: &mut [u8], value: u32) {
     }
 }
 
-/// Labels in rows of one width, so that the tables hold no pointers for the loader to relocate.
-const fn label_rows(separator: u8, padding: u8) -> [[u8; LABEL_COLUMN]; COUNT] {
-    let mut rows = [[padding; LABEL_COLUMN]; COUNT];
+// Neither table of labels holds pointers, which the loader would have to relocate.
+const fn padded_labels() -> [[u8; LABEL_COLUMN]; COUNT] {
+    let mut rows = [[b'.'; LABEL_COLUMN]; COUNT];
     let mut id = 0;
     while id < COUNT {
         let label = LABELS[id].as_bytes();
@@ -252,10 +253,20 @@ const fn label_rows(separator: u8, padding: u8) -> [[u8; LABEL_COLUMN]; COUNT] {
             rows[id][column] = label[column];
             column += 1;
         }
-        rows[id][column] = separator;
+        rows[id][column] = b':';
         id += 1;
     }
     rows
+}
+
+const fn label_starts() -> [u16; COUNT] {
+    let mut starts = [0; COUNT];
+    let mut id = 1;
+    while id < COUNT {
+        starts[id] = starts[id - 1] + LABELS[id - 1].len() as u16 + 1;
+        id += 1;
+    }
+    starts
 }
 
 #[cfg(test)]

@@ -19,6 +19,7 @@ macro_rules! fields {
         pub(super) const COUNT: usize = IB_FIELD_LAST_.id as usize + 1;
         pub(super) static FIELDS: [Field; COUNT] = [$($name),*];
         pub(super) const LABELS: [&str; COUNT] = [$(concat!($($label)?)),*];
+        pub(super) static TERMINATED_LABELS: &str = concat!($($($label,)? "\0"),*);
 
         /// Each slot's C name and its alias, if any, for the header.
         #[cfg(test)]

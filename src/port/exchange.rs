@@ -1,7 +1,8 @@
 //! Blocking calls: one request, one reply of one MAD.
 
 use super::Port;
-use super::switchboard::{MailboxId, Ticket};
+use super::claims::Ticket;
+use super::switchboard::{MailboxId, Switchboard};
 use crate::address::PortId;
 use crate::error::{Error, Result};
 use crate::event::{Call, Counter, Event};
@@ -18,6 +19,8 @@ struct Exchange<'a, T: Transport> {
     port: &'a Port<T>,
     call: Call,
     mailbox: MailboxId,
+    /// Whether the mailbox is closed, because the last reply has come.
+    has_left: bool,
     class: Class,
     /// The request's, unless another thread is using that one.
     tid: u64,
@@ -116,6 +119,7 @@ impl<'a, T: Transport> Exchange<'a, T> {
             port,
             call,
             mailbox,
+            has_left: false,
             class: request.class,
             tid,
             timeout_ms: patience.timeout_ms,
@@ -136,13 +140,19 @@ impl<'a, T: Transport> Exchange<'a, T> {
     fn make_tries(&mut self, request: &mut Packet, reply: &mut Packet) -> Result<()> {
         let (post, timeout_ms) = (&self.port.post, self.timeout_ms);
         let mut send = || post.send(request, timeout_ms);
-        let mut now = post.transport.now();
+        // The kernel times the try. Our own deadline is a backstop, with slack for many ticks.
+        let mut now = post.transport.recently();
         self.tries.next(now, &mut send)?;
         loop {
-            let arrived = post.receive(self.mailbox, reply, now, self.tries.deadline());
+            let (mut held, arrived) =
+                post.receive_and_hold(self.mailbox, reply, now, self.tries.deadline());
             if arrived == Ok(true) && !reply.is_notice() {
+                if reply.mad.status() != status::REDIRECT {
+                    self.leave(&mut held.board);
+                }
                 return Ok(());
             }
+            drop(held);
             let earlier = self.tries.made();
             now = post.transport.now();
             match arrived {
@@ -158,6 +168,13 @@ impl<'a, T: Transport> Exchange<'a, T> {
                 self.port.tell(Event::Retrying { earlier, timeout_ms });
             }
         }
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, board: &mut Switchboard) {
+        board.release(Ticket::new(self.class, self.tid));
+        board.close(self.mailbox);
+        self.has_left = true;
     }
 
     #[inline]
@@ -199,8 +216,9 @@ impl<'a, T: Transport> Exchange<'a, T> {
 impl<T: Transport> Drop for Exchange<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        let board = &mut self.port.post.lock().board;
-        board.release(Ticket::new(self.class, self.tid));
-        board.close(self.mailbox);
+        if !self.has_left {
+            let port = self.port;
+            self.leave(&mut port.post.lock().board);
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! The lasting place of a queue or a server on a port.
 
 use super::Port;
-use super::switchboard::{MailboxId, Ticket};
+use super::claims::Ticket;
+use super::switchboard::MailboxId;
 use super::sync::Arc;
 use crate::error::Result;
 use crate::event::Counter;

@@ -1,7 +1,8 @@
 //! Single packets, for programs that pair requests and replies themselves.
 
 use super::Port;
-use super::switchboard::{Ticket, UNCLAIMED};
+use super::claims::Ticket;
+use super::switchboard::UNCLAIMED;
 use crate::address::PortId;
 use crate::error::{Error, Result};
 use crate::event::Event;

@@ -1,6 +1,7 @@
 //! An open port: its agents and settings, and the only locks, clock and blocking loops.
 
 mod agents;
+mod claims;
 mod driver;
 mod exchange;
 #[cfg(all(test, feature = "model-check"))]
@@ -14,33 +15,32 @@ mod sync;
 mod turnstile;
 
 use agents::Agents;
+pub use claims::Ticket;
 pub use driver::{Driver, Machine};
 pub use mailbox::Mailbox;
 use post::Post;
 use settings::Settings;
-pub use switchboard::Ticket;
 
 use crate::address::PortId;
 use crate::error::Result;
 use crate::event::{Counters, Event, Listener};
 use crate::transport::Transport;
-use crate::wire::{Class, Packet, Request, rmpp};
+use crate::wire::{Class, Packet, Request, rmpp, tid};
 
 pub struct Port<T: Transport> {
     pub settings: Settings,
     post: Post<T>,
     agents: Agents,
-
     listener: Listener,
 }
 
 impl<T: Transport> Port<T> {
     pub fn new(transport: T, listener: Listener) -> Self {
+        tid::prepare();
         Self {
             settings: Settings::default(),
             post: Post::new(transport),
             agents: Agents::new(),
-
             listener,
         }
     }

@@ -76,6 +76,18 @@ impl<T: Transport> Post<T> {
         now: Time,
         deadline: Time,
     ) -> Result<bool> {
+        self.receive_and_hold(mailbox, packet, now, deadline).1
+    }
+
+    /// The same, and keeps the lock for a caller that needs it next.
+    #[inline(always)]
+    pub fn receive_and_hold(
+        &self,
+        mailbox: MailboxId,
+        packet: &mut Packet,
+        now: Time,
+        deadline: Time,
+    ) -> (Held<'_, T>, Result<bool>) {
         let mut state = self.lock();
         let mut now = now;
         let mut slept = Ok(());
@@ -99,13 +111,13 @@ impl<T: Transport> Post<T> {
             now = self.transport.now();
         };
         // Also a thread that was woken to read, but found mail, must pass the duty on.
-        if !state.has_reader {
+        if !state.has_reader && !state.sleepers.is_empty() {
             state.wake(0);
         }
-        outcome
+        (state, outcome)
     }
 
-    #[inline]
+    #[inline(always)]
     fn read<'a>(
         &'a self,
         mut state: Held<'a, T>,
@@ -123,7 +135,7 @@ impl<T: Transport> Post<T> {
                 Err(error) => break Err(error),
                 Ok(false) => {}
                 Ok(true) => {
-                    self.counters.count(Counter::Received);
+                    self.counters.count_alone(Counter::Received);
                     let sorted = match state.board.sort(packet) {
                         Ok(owner) if owner == mailbox => break Ok(true),
                         Ok(owner) => {
@@ -144,6 +156,7 @@ impl<T: Transport> Post<T> {
         (state, outcome)
     }
 
+    #[cold]
     fn sleep<'a>(
         &'a self,
         mut state: Held<'a, T>,

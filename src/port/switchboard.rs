@@ -1,45 +1,22 @@
 //! Who is waiting for which packet, and the packets that have not been collected yet.
 
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
 
-use rustc_hash::FxHashMap;
 use slab::Slab;
 
+use super::claims::{Claims, Ticket};
 use crate::event::Counter;
 use crate::transport::Served;
-use crate::wire::{COMMON_HEADER, Class, Mad, Packet, tid};
+use crate::wire::{COMMON_HEADER, Class, Packet, tid};
 
 /// How many packets a mailbox holds, besides one for each reply that it awaits.
 pub const MAILBOX_LIMIT: usize = 4096;
-const FEW_CLAIMS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MailboxId(usize);
 
 /// The mailbox behind `mad_receive_via`, for all that nobody else has claimed.
 pub const UNCLAIMED: MailboxId = MailboxId(0);
-
-/// What ties a reply, or a timeout notice, to its request. The source is left out: redirects, LMC
-/// and routers all change it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Ticket(u64);
-
-impl Ticket {
-    #[inline]
-    pub fn new(class: Class, tid: u64) -> Self {
-        Self(u64::from(class.0) << 32 | u64::from(tid as u32))
-    }
-
-    #[inline]
-    pub fn of(mad: &Mad) -> Self {
-        Self::new(mad.class(), mad.tid())
-    }
-
-    fn is_from_recent_exchange(self) -> bool {
-        tid::is_from_recent_exchange(self.0 as u32)
-    }
-}
 
 #[derive(Default)]
 struct Slot {
@@ -49,7 +26,7 @@ struct Slot {
 
 pub struct Switchboard {
     mailboxes: Slab<Slot>,
-    claims: FxHashMap<Ticket, MailboxId>,
+    claims: Claims<MailboxId>,
     /// Tickets of past exchanges that the program has sent again itself, so that their replies are
     /// wanted after all.
     reused: VecDeque<Ticket>,
@@ -68,32 +45,29 @@ impl Switchboard {
         // Room for the first calls, so that they allocate nothing.
         let mut board = Self {
             mailboxes: Slab::with_capacity(4),
-            claims: FxHashMap::default(),
+            claims: Claims::new(),
             reused: VecDeque::new(),
             services: Vec::new(),
         };
-        board.claims.reserve(FEW_CLAIMS);
         board.open();
         board
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self) -> MailboxId {
         MailboxId(self.mailboxes.insert(Slot::default()))
     }
 
     /// Closes a mailbox whose claims have all been released.
-    #[inline]
+    #[inline(always)]
     pub fn close(&mut self, mailbox: MailboxId) {
         self.mailboxes.remove(mailbox.0);
     }
 
     /// Gives up all that a mailbox has claimed, and the memory that this took.
     pub fn reset(&mut self, mailbox: MailboxId) {
-        if std::mem::take(&mut self.mailboxes[mailbox.0]).claims > 0 {
-            self.claims.retain(|_, owner| *owner != mailbox);
-        }
-        self.claims.shrink_to(FEW_CLAIMS);
+        self.mailboxes[mailbox.0] = Slot::default();
+        self.claims.remove_all_of(mailbox);
         self.services.retain(|service| service.mailbox != mailbox);
     }
 
@@ -109,24 +83,20 @@ impl Switchboard {
 
     /// Has the replies to a request delivered to `mailbox`, and returns the TID to send it with:
     /// `wanted`, unless that is 0 or taken.
-    #[inline]
+    #[inline(always)]
     pub fn claim(&mut self, mailbox: MailboxId, class: Class, wanted: u64) -> u64 {
         let mut tid = wanted;
-        loop {
-            match self.claims.entry(Ticket::new(class, tid)) {
-                Entry::Vacant(free) if tid != 0 => {
-                    free.insert(mailbox);
-                    self.mailboxes[mailbox.0].claims += 1;
-                    return tid;
-                }
-                _ => tid = tid::for_exchange(),
-            }
+        while tid == 0 || self.claims.owner(Ticket::new(class, tid)).is_some() {
+            tid = tid::for_exchange();
         }
+        self.claims.insert(Ticket::new(class, tid), mailbox);
+        self.mailboxes[mailbox.0].claims += 1;
+        tid
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self, ticket: Ticket) {
-        if let Some(mailbox) = self.claims.remove(&ticket) {
+        if let Some(mailbox) = self.claims.remove(ticket) {
             self.mailboxes[mailbox.0].claims -= 1;
         }
     }
@@ -140,14 +110,14 @@ impl Switchboard {
     }
 
     /// The mailbox that a packet belongs in, or the counter under which it is thrown away.
-    #[inline]
+    #[inline(always)]
     pub fn sort(&self, packet: &Packet) -> Result<MailboxId, Counter> {
         if packet.len < COMMON_HEADER {
             return Err(Counter::Dropped);
         }
         if packet.is_notice() || packet.mad.is_response() {
             let ticket = Ticket::of(&packet.mad);
-            if let Some(&mailbox) = self.claims.get(&ticket) {
+            if let Some(mailbox) = self.claims.owner(ticket) {
                 return Ok(mailbox);
             }
             if ticket.is_from_recent_exchange() && !self.reused.contains(&ticket) {
@@ -183,7 +153,7 @@ impl Switchboard {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn collect(&mut self, mailbox: MailboxId) -> Option<Packet> {
         self.mailboxes[mailbox.0].packets.pop_front()
     }

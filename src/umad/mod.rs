@@ -196,11 +196,21 @@ impl Transport for Umad {
 
     #[inline]
     fn now(&self) -> Time {
-        let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: `now` is a valid place for the result.
-        unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
-        Time(now.tv_sec as u64 * 1_000_000 + now.tv_nsec as u64 / 1000)
+        read_clock(libc::CLOCK_MONOTONIC)
     }
+
+    #[inline]
+    fn recently(&self) -> Time {
+        read_clock(libc::CLOCK_MONOTONIC_COARSE)
+    }
+}
+
+#[inline]
+fn read_clock(clock: libc::clockid_t) -> Time {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` is a valid place for the result.
+    unsafe { libc::clock_gettime(clock, &mut now) };
+    Time(now.tv_sec as u64 * 1_000_000 + now.tv_nsec as u64 / 1000)
 }
 
 impl Drop for Umad {

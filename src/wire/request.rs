@@ -45,7 +45,7 @@ impl Request {
     }
 
     /// Writes the headers and leaves every other byte. Only a directed SMP uses `path`.
-    #[inline]
+    #[inline(always)]
     pub fn emit_headers(&self, mad: &mut [u8; MAD_SIZE], path: &DrPath) -> Result<()> {
         if self.class == Class::DIRECTED_SMP {
             self.emit_directed_route(mad, path)?;
@@ -63,7 +63,7 @@ impl Request {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn emit_directed_route(&self, mad: &mut [u8; MAD_SIZE], path: &DrPath) -> Result<()> {
         let returning = self.method & method::RESPONSE != 0;
         emit_path(mad, path, if returning { &IB_DRSMP_RPATH_F } else { &IB_DRSMP_PATH_F })?;
@@ -91,7 +91,7 @@ impl Request {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn emit_path(mad: &mut [u8; MAD_SIZE], path: &DrPath, direction: &Field) -> Result<()> {
     IB_DRSMP_HOPCNT_F.set(mad, path.hops()? as u32);
     IB_DRSMP_DRSLID_F.set(mad, or_permissive(path.source_lid).into());

@@ -17,6 +17,11 @@ static START: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(0) >>
 static PROGRAM_IDS: AtomicU64 = AtomicU64::new(0);
 static EXCHANGE_IDS: AtomicU64 = AtomicU64::new(0);
 
+/// Draws the start now, so that no request pays for it.
+pub fn prepare() {
+    LazyLock::force(&START);
+}
+
 /// An id, never 0, for a request whose reply the program reads itself.
 pub fn for_program() -> u64 {
     (*START + PROGRAM_IDS.fetch_add(1, Relaxed)) % u64::from(OWN - 1) + 1
