@@ -1,14 +1,21 @@
 prefix ?= /usr/local
 libdir ?= $(prefix)/lib
 includedir ?= $(prefix)/include
+mandir ?= $(prefix)/share/man
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
 export CARGO_TARGET_DIR
 
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 # The release of the C library whose interface this one offers.
 ABI_VERSION := 5.5.65.0
 LIBRARY := $(CARGO_TARGET_DIR)/$(if $(CARGO_BUILD_TARGET),$(CARGO_BUILD_TARGET)/)release/libibmad.so
 SOURCES := Cargo.toml Cargo.lock build.rs libibmad.map $(shell find src -name '*.rs')
+HEADERS := $(wildcard include/infiniband/*.h)
+DIST := $(abspath $(CARGO_TARGET_DIR))/dist
+RELEASE := libibmad-rs-$(VERSION)
+RELEASED_FILES := .ci .gitignore Cargo.lock Cargo.toml LICENSE Makefile README.md benches build.rs \
+	compat-tests debian docs examples include libibmad.map man pkgconfig rpm rustfmt.toml scripts src
 # The tests and the demo use the library as installed here.
 WORK := $(abspath $(CARGO_TARGET_DIR))/work
 STAGE := $(WORK)/prefix
@@ -22,9 +29,12 @@ BUILD_PACKAGES := gcc libc6-dev libibumad3
 FABRIC_PACKAGES := ibsim-utils libumad2sim0 opensm infiniband-diags libibnetdisc-dev
 GUEST_PACKAGES := qemu-system-x86 cpio iproute2
 TEST_PACKAGES := g++ binutils pkg-config shellcheck python3-pytest libibmad-dev libibumad-dev \
-	valgrind strace $(GUEST_PACKAGES)
+	valgrind strace tshark mstflint $(GUEST_PACKAGES)
+DEB_PACKAGES := build-essential debhelper fakeroot
+PACKAGING_TEST_PACKAGES := $(DEB_PACKAGES) lintian debootstrap rpm git man-db
 
-.PHONY: all install stage headers demo test lint unit-tests compat-tests bench clean
+.PHONY: all install uninstall stage headers dist deb rpm demo test lint unit-tests compat-tests \
+	toolchains bench clean
 .NOTPARALLEL:
 
 all: $(LIBRARY)
@@ -38,16 +48,49 @@ install: $(LIBRARY)
 	install -d "$(DESTDIR)$(libdir)/pkgconfig" "$(DESTDIR)$(includedir)/infiniband"
 	install -m 644 $(LIBRARY) "$(DESTDIR)$(libdir)/libibmad.so.5"
 	ln -sf libibmad.so.5 "$(DESTDIR)$(libdir)/libibmad.so"
-	install -m 644 include/infiniband/*.h "$(DESTDIR)$(includedir)/infiniband"
+	install -m 644 $(HEADERS) "$(DESTDIR)$(includedir)/infiniband"
 	sed -e 's|@prefix@|$(prefix)|' -e 's|@libdir@|$(libdir)|' -e 's|@includedir@|$(includedir)|' \
 		-e 's|@version@|$(ABI_VERSION)|' pkgconfig/libibmad.pc.in \
 		| install -m 644 /dev/stdin "$(DESTDIR)$(libdir)/pkgconfig/libibmad.pc"
+	install -d "$(DESTDIR)$(mandir)/man3" "$(DESTDIR)$(mandir)/man7"
+	sed 's|@version@|$(VERSION)|' man/libibmad.7 \
+		| install -m 644 /dev/stdin "$(DESTDIR)$(mandir)/man7/libibmad.7"
+	set -e; umask 022; folder="$(DESTDIR)$(mandir)/man3"; \
+		links=$$(awk -v folder="$$folder" -v version=$(VERSION) -f man/from-headers.awk $(HEADERS)); \
+		echo "$$links" | while read -r page name; do ln -sf "$$page" "$$folder/$$name.3"; done
+
+uninstall:
+	rm -f "$(DESTDIR)$(libdir)/libibmad.so.5" "$(DESTDIR)$(libdir)/libibmad.so" \
+		"$(DESTDIR)$(libdir)/pkgconfig/libibmad.pc" $(HEADERS:include/%="$(DESTDIR)$(includedir)/%") \
+		"$(DESTDIR)$(mandir)/man7/libibmad.7" "$(DESTDIR)$(mandir)"/man3/libibmad-*.3
+	[ ! -d "$(DESTDIR)$(mandir)/man3" ] || find "$(DESTDIR)$(mandir)/man3/" -lname 'libibmad-*.3' -delete
 
 stage:
-	@$(MAKE) -s install DESTDIR= prefix=$(STAGE) libdir=$(STAGE)/lib includedir=$(STAGE)/include
+	@$(MAKE) -s install DESTDIR= prefix=$(STAGE) libdir=$(STAGE)/lib includedir=$(STAGE)/include \
+		mandir=$(STAGE)/share/man
 
 headers:
 	UPDATE_HEADERS=1 $(CARGO) test --locked headers
+
+# Leaves the unpacked tree beside the archive, and the packages are built from these.
+dist:
+	rm -rf "$(DIST)/$(RELEASE)"
+	mkdir -p "$(DIST)/$(RELEASE)/.cargo"
+	cp -R $(RELEASED_FILES) "$(DIST)/$(RELEASE)"
+	$(CARGO) vendor --quiet --locked --respect-source-config "$(DIST)/$(RELEASE)/vendor"
+	printf '%s\n' 'source.crates-io.replace-with = "vendored"' 'source.vendored.directory = "vendor"' \
+		> "$(DIST)/$(RELEASE)/.cargo/config.toml"
+	tar -C "$(DIST)" --sort=name --owner=0 --group=0 --numeric-owner --exclude=__pycache__ \
+		-czf "$(DIST)/$(RELEASE).tar.gz" $(RELEASE)
+
+deb: dist
+	@scripts/need-packages.sh $(BUILD_PACKAGES) $(DEB_PACKAGES)
+	cd "$(DIST)/$(RELEASE)" && MAKEFLAGS= dpkg-buildpackage --build=binary --no-sign -Ppkg.libibmad-rs.rustup
+
+# --nodeps, because rpm knows nothing of a Rust from rustup, nor of anything on Debian.
+rpm: dist
+	MAKEFLAGS= rpmbuild -bb --nodeps --define "_topdir $(DIST)/rpmbuild" --define "_sourcedir $(DIST)" \
+		--define "_rpmdir $(DIST)" rpm/libibmad-rs.spec
 
 demo:
 	@scripts/need-packages.sh $(BUILD_PACKAGES) $(FABRIC_PACKAGES)
@@ -55,7 +98,7 @@ demo:
 	@scripts/with-fabric.sh 2 3 scripts/demo.sh $(STAGE)
 
 test:
-	@scripts/need-packages.sh $(BUILD_PACKAGES) $(FABRIC_PACKAGES) $(TEST_PACKAGES)
+	@scripts/need-packages.sh $(BUILD_PACKAGES) $(FABRIC_PACKAGES) $(TEST_PACKAGES) $(PACKAGING_TEST_PACKAGES)
 	@$(MAKE) --no-print-directory lint unit-tests compat-tests
 
 lint:
@@ -63,7 +106,7 @@ lint:
 	$(CARGO) check --locked
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
-	shellcheck .ci/run scripts/*.sh
+	shellcheck .ci/run scripts/*.sh debian/*inst debian/*rm
 
 unit-tests:
 	$(CARGO) test --locked
@@ -72,6 +115,10 @@ unit-tests:
 # ONLY=expression chooses tests by name.
 compat-tests: stage
 	IBMAD_WORK=$(WORK) $(PYTHON) -B -m pytest compat-tests $(if $(ONLY),-k '$(ONLY)')
+
+toolchains:
+	@scripts/need-packages.sh $(BUILD_PACKAGES) gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+	@scripts/other-toolchains.sh $(WORK)
 
 # ONLY=names chooses parts.
 bench:

@@ -89,10 +89,16 @@ def responding(d: Difference) -> bool:
     return differing_bytes(d) <= allowed
 
 
-DELIBERATE = [wrong_bits, wide_values, errors, arguments, redirects, leaked_stack, responding]
+def causes(d: Difference) -> bool:
+    """A port that cannot be opened gets one more line."""
+    return d.matches("(open|pair|init)/", "ibwarn:") and d.ours[:-1] == d.theirs and d.ours[-1].startswith("libibmad: ")
+
+
+DELIBERATE = [causes, wrong_bits, wide_values, errors, arguments, redirects, leaked_stack, responding]
 
 
 def tool_output(text: str) -> str:
-    """No difference of the libraries: masks what changes from run to run on one of them."""
+    """Drops the line of `causes`, and masks what changes from run to run on one library."""
+    text = re.sub(r"(?<=\)\n)ibwarn: libibmad: no such device or port: choose a port of ibsim0\n", "", text)
     text = re.sub(r"(Topology file: generated on|activity count|time) [^\n,]*", r"\1", text)
     return re.sub(r"(Port(Xmit|Rcv)(Data|Pkts)(:\.+| == ))\d+( \([^)]*\))?", r"\1", text)

@@ -20,6 +20,8 @@ mod transport;
 
 mod rmpp;
 
+mod capture;
+
 mod port;
 #[allow(unsafe_code)]
 mod umad;

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from .libraries import OURS, PROGRAMS, WORK, run, shared_object
+from .debian import kernel_package, unpacked
+from .libraries import OURS, PROGRAMS, run, shared_object
 
 MODULES = "crc32_generic udp_tunnel ip6_udp_tunnel ib_core ib_uverbs ib_umad rdma_rxe veth sch_netem".split()
-TOOLS = {name: shutil.which(name, path="/usr/sbin:/usr/bin:/sbin:/bin") for name in ("ip", "rdma", "tc")}
+NETWORK_TOOLS = {name: shutil.which(name, path="/usr/sbin:/usr/bin:/sbin:/bin") for name in ("ip", "rdma", "tc")}
 
 INIT = """#!/busybox sh
 /busybox mkdir -p /applets /proc /sys /tmp
@@ -58,17 +59,7 @@ class Outcome:
 
 
 def unpacked_kernel() -> Path:
-    """The kernel and busybox are unpacked, never installed."""
-    folder = WORK / "guest"
-    if not folder.exists():
-        with tempfile.TemporaryDirectory(dir=WORK) as scratch:
-            kernel = re.findall(r"Depends: (linux-image\S+)", run("apt-cache", "depends", "linux-image-amd64", check=False).stdout)
-            assert kernel, "apt knows no linux-image-amd64: run apt-get update"
-            run("apt-get", "download", kernel[0], "busybox-static", cwd=scratch)
-            for package in Path(scratch).glob("*.deb"):
-                run("dpkg-deb", "-x", package, f"{scratch}/root")
-            Path(scratch, "root").rename(folder)
-    return folder
+    return unpacked("guest", lambda: [kernel_package(), "busybox-static"])
 
 
 def pack(root: Path, init: str, programs: Iterable[Path]) -> Path:
@@ -90,9 +81,9 @@ def run_in_guest(commands: Mapping[str, str], programs: Iterable[Path]) -> dict[
     """Boots once, and runs each shell command. They start programs with the functions of INIT."""
     witness = shared_object(PROGRAMS / "witness.c")
     cases = "".join(CASE.format(number=number, command=command) for number, command in enumerate(commands.values()))
-    init = INIT.format(modules=" ".join(MODULES), library=OURS.path, witness=witness, cases=cases, **TOOLS)
+    init = INIT.format(modules=" ".join(MODULES), library=OURS.path, witness=witness, cases=cases, **NETWORK_TOOLS)
     with tempfile.TemporaryDirectory() as scratch:
-        initrd = pack(Path(scratch, "root"), init, [OURS.path, witness, *(Path(str(tool)) for tool in TOOLS.values()), *programs])
+        initrd = pack(Path(scratch, "root"), init, [OURS.path, witness, *(Path(str(tool)) for tool in NETWORK_TOOLS.values()), *programs])
         console = run(
             *"qemu-system-x86_64 -accel tcg -m 512 -nic none -nodefaults -display none -serial stdio -no-reboot".split(),
             "-kernel", next(unpacked_kernel().glob("boot/vmlinuz*")), "-initrd", initrd,

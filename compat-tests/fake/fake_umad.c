@@ -453,6 +453,13 @@ int umad_get_port(const char *name, int number, umad_port_t *port)
 	return port->base_lid ? 0 : -ENODEV;
 }
 
+int umad_get_cas_names(char names[][UMAD_CA_NAME_LEN], int most)
+{
+	for (int i = 0; i < 2 && i < most; i++)
+		sprintf(names[i], "rxe%d", i);
+	return most < 2 ? most : 2;
+}
+
 int umad_release_port(umad_port_t *port) { return port ? 0 : -ENODEV; }
 
 #ifndef WITHOUT_PAIRS

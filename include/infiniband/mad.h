@@ -1207,8 +1207,9 @@ static inline int mad_is_vendor_range2(int mgmt)
  * Opens a port and registers a client for each of `num_classes` classes.
  *
  * A null `dev_name` and a `dev_port` of 0 choose the first usable port. Sets ibdebug from
- * LIBIBMAD_DEBUG_LEVEL. On failure it warns and returns NULL, with EINVAL for a class that cannot
- * be registered or more than 255 classes, and otherwise with libibumad's errno.
+ * LIBIBMAD_DEBUG_LEVEL. On failure it warns, with the cause and the cure where it can tell them,
+ * and returns NULL: with EINVAL for a class that cannot be registered or more than 255 classes,
+ * and otherwise with libibumad's errno.
  */
 struct ibmad_port *mad_rpc_open_port(char *dev_name,
                                      int dev_port,

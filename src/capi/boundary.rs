@@ -47,7 +47,11 @@ pub fn entry<T: Failure>(body: impl FnOnce() -> Result<T>) -> T {
 /// any other value for failure.
 #[inline(always)]
 pub fn io_entry<T: Failure>(body: impl FnOnce() -> Result<T>) -> T {
-    entry(|| body().inspect(|_| set_errno(0)))
+    entry(|| {
+        let outcome = body();
+        super::report::capture_trouble();
+        outcome.inspect(|_| set_errno(0))
+    })
 }
 
 #[cold]

@@ -10,12 +10,13 @@ use super::register::register_client;
 use super::types::Port;
 use super::{environment, report};
 use crate::error::{Error, Result};
-use crate::umad::{self, PortName, Refusal, Umad};
+use crate::umad::{self, Obstacle, PortName, Refusal, Umad};
 use crate::wire::Class;
 
 const TOO_MANY_CLASSES: c_int = 256;
 
 /// The step at which opening failed.
+#[derive(Clone, Copy)]
 pub enum Step {
     Classes(c_int),
     Library,
@@ -82,6 +83,7 @@ impl Opening<'_> {
             Step::Device => say!(Warning, tag, "can't open UMAD port ({})", self.name),
             Step::Client(class) => say!(Warning, tag, "client_register for mgmt {class} failed"),
         }
+        self.explain(step, error);
         error
     }
 
@@ -99,7 +101,22 @@ impl Opening<'_> {
                 say!(Panic, tag, "client_register for mgmt class {class} failed: {cause}")
             }
         }
+        self.explain(step, error);
         std::process::exit(255)
+    }
+
+    /// Adds the cause and the cure, where they can be told.
+    fn explain(&self, step: Step, error: Error) {
+        let obstacle = match step {
+            Step::Library | Step::Device => Obstacle::to_opening(&self.name, error.errno()),
+            Step::Client(class) if Class::try_from(class).is_ok_and(Class::is_smp) => {
+                Obstacle::to_subnet_management(&self.name, error.errno())
+            }
+            Step::Client(_) | Step::Classes(_) => None,
+        };
+        if let Some(obstacle) = obstacle {
+            say!(Warning, "libibmad", "{obstacle}");
+        }
     }
 
     fn prepare(&self) -> Result<&[c_int], Failure> {
@@ -137,7 +154,12 @@ impl Opening<'_> {
 }
 
 fn open(name: &PortName) -> Result<Arc<Port>, Refusal> {
-    Ok(Arc::new(Port::new(Umad::open(name)?, report::event)))
+    let mut device = Umad::open(name)?;
+    if let Some(file) = environment::variable("LIBIBMAD_CAPTURE") {
+        device.capture_to(&file);
+        report::capture_trouble();
+    }
+    Ok(Arc::new(Port::new(device, report::event)))
 }
 
 fn add_client(port: Option<&Port>, class: c_int) -> Result<(), Failure> {

@@ -14,8 +14,9 @@ use crate::error::Error;
 /// Opens a port and registers a client for each of `num_classes` classes.
 ///
 /// A null `dev_name` and a `dev_port` of 0 choose the first usable port. Sets ibdebug from
-/// LIBIBMAD_DEBUG_LEVEL. On failure it warns and returns NULL, with EINVAL for a class that cannot
-/// be registered or more than 255 classes, and otherwise with libibumad's errno.
+/// LIBIBMAD_DEBUG_LEVEL. On failure it warns, with the cause and the cure where it can tell them,
+/// and returns NULL: with EINVAL for a class that cannot be registered or more than 255 classes,
+/// and otherwise with libibumad's errno.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mad_rpc_open_port(
     dev_name: *mut c_char,

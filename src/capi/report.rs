@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::boundary::copy_out;
 use super::log::{Cause, Level, say};
+use crate::capture;
 use crate::error::Error;
 use crate::event::{Call, Event};
 use crate::field::Format;
@@ -156,6 +157,14 @@ fn show(what: &str, packet: &Packet) {
         let mut line = [0; 48];
         let len = Text::fill(&mut line, |text| tables::hex_lines(text, sixteen));
         say!(Packets, what, "{}", String::from_utf8_lossy(line[..len].trim_ascii_end()));
+    }
+}
+
+/// Call it with no lock held.
+#[inline(always)]
+pub fn capture_trouble() {
+    if let Some(trouble) = capture::new_trouble() {
+        say!(Warning, "libibmad", "LIBIBMAD_CAPTURE: not recording to {trouble}");
     }
 }
 

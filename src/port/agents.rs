@@ -2,8 +2,6 @@
 
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
-use rustc_hash::FxHashMap;
-
 use super::Port;
 use super::switchboard::{MailboxId, UNCLAIMED};
 use super::sync::Lock;
@@ -18,11 +16,11 @@ pub struct Agents {
     own: Lock<Own>,
 }
 
-#[derive(Default)]
+/// By class.
 struct Own {
-    for_segments: FxHashMap<Class, Agent>,
+    for_segments: [Option<Agent>; 256],
     /// Clients that stand in for closed servers.
-    placeholders: FxHashMap<Class, Agent>,
+    placeholders: [Option<Agent>; 256],
 }
 
 impl Agents {
@@ -30,7 +28,7 @@ impl Agents {
         Self {
             by_class: std::array::from_fn(|_| AtomicI32::new(Agent::NONE.0)),
             reassembles: std::array::from_fn(|_| AtomicBool::new(false)),
-            own: Lock::default(),
+            own: Lock::new(Own { for_segments: [None; 256], placeholders: [None; 256] }),
         }
     }
 }
@@ -76,13 +74,10 @@ impl<T: Transport> Port<T> {
 
     /// A client that passes RMPP segments as they are, registered when first needed.
     pub fn agent_for_segments(&self, class: Class) -> Result<Agent> {
-        let agents = &mut self.agents.own.lock().for_segments;
-        if let Some(&agent) = agents.get(&class) {
-            return Ok(agent);
+        match &mut self.agents.own.lock().for_segments[usize::from(class.0)] {
+            Some(agent) => Ok(*agent),
+            none => Ok(*none.insert(self.post.transport.register(&plain_client(class))?)),
         }
-        let agent = self.post.transport.register(&plain_client(class))?;
-        agents.insert(class, agent);
-        Ok(agent)
     }
 
     pub(super) fn add_server(
@@ -105,10 +100,10 @@ impl<T: Transport> Port<T> {
     pub(super) fn remove_server(&self, class: Class, server: Agent) {
         let (transport, mut own) = (&self.post.transport, self.agents.own.lock());
         transport.unregister(server);
-        if let Some(earlier) = own.placeholders.remove(&class) {
+        let placeholder = &mut own.placeholders[usize::from(class.0)];
+        if let Some(earlier) = *placeholder {
             transport.unregister(earlier);
         }
-        own.placeholders
-            .extend(transport.register(&plain_client(class)).map(|agent| (class, agent)));
+        *placeholder = transport.register(&plain_client(class)).ok();
     }
 }

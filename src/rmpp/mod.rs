@@ -117,6 +117,27 @@ pub fn ack(ours: &Mad, segment: u32, window: u32) -> Mad {
     headed(ours, Header::new(kind::ACK, flag::ACTIVE, segment, window))
 }
 
+/// All the MADs that carry `data` on the headers of `pattern`.
+pub fn segments(pattern: &Mad, data: &[u8]) -> impl Iterator<Item = Mad> {
+    (1..=Layout::of(pattern).segments(data.len()) as u32)
+        .map(|number| segment(pattern, data, number))
+}
+
+fn segment(pattern: &Mad, data: &[u8], number: u32) -> Mad {
+    let layout = Layout::of(pattern);
+    let part = data.chunks(layout.data).nth(number as usize - 1).unwrap_or_default();
+    let (flags, length) = match (number == 1, number as usize == layout.segments(data.len())) {
+        (true, true) => (flag::FIRST | flag::LAST, layout.class_header + part.len()),
+        (true, false) => (flag::FIRST, layout.first_length(data.len())),
+        (false, true) => (flag::LAST, layout.class_header + part.len()),
+        (false, false) => (0, 0),
+    };
+    let header = Header::new(kind::DATA, flag::ACTIVE | flags, number, length as u32);
+    let mut mad = headed(pattern, header);
+    mad[MAD_SIZE - layout.data..][..part.len()].copy_from_slice(part);
+    mad
+}
+
 /// The headers of `pattern` with this RMPP header, and no data.
 fn headed(pattern: &Mad, header: Header) -> Mad {
     let mut mad = Mad::starting_with(&pattern[..pattern.class().data_offset()]);

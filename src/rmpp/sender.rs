@@ -1,9 +1,9 @@
 //! The side that has the message.
 
-use super::{Fault, Layout, Pace, headed};
+use super::{Fault, Layout, Pace, segment};
 use crate::time::{Micros, SECOND, Time};
-use crate::wire::rmpp::{Header, NO_RESPONSE_TIME, flag, kind};
-use crate::wire::{MAD_SIZE, Mad};
+use crate::wire::Mad;
+use crate::wire::rmpp::{Header, NO_RESPONSE_TIME};
 
 /// How many segments go out in one go, so that a peer's huge window delays nobody else.
 const BURST: u32 = 64;
@@ -73,7 +73,8 @@ impl Sender {
     pub fn send(&mut self, now: Time, mut send: impl FnMut(u32, Mad)) {
         let last = self.last_allowed().min(self.sent + BURST);
         if self.sent < last {
-            (self.sent + 1..=last).for_each(|number| send(number, self.segment(number)));
+            (self.sent + 1..=last)
+                .for_each(|number| send(number, segment(&self.pattern, &self.data, number)));
             (self.sent, self.highest_sent) = (last, last.max(self.highest_sent));
             self.restart_timer(now);
         }
@@ -127,20 +128,5 @@ impl Sender {
     fn restart_timer(&mut self, now: Time) {
         let wait = self.pace.timeout.max(self.peer_response_time);
         self.deadline = if self.sent < self.last_allowed() { now } else { now + wait };
-    }
-
-    fn segment(&self, number: u32) -> Mad {
-        let layout = Layout::of(&self.pattern);
-        let data = self.data.chunks(layout.data).nth(number as usize - 1).unwrap_or_default();
-        let (flags, length) = match (number == 1, number == self.segments) {
-            (true, true) => (flag::FIRST | flag::LAST, layout.class_header + data.len()),
-            (true, false) => (flag::FIRST, layout.first_length(self.data.len())),
-            (false, true) => (flag::LAST, layout.class_header + data.len()),
-            (false, false) => (0, 0),
-        };
-        let header = Header::new(kind::DATA, flag::ACTIVE | flags, number, length as u32);
-        let mut mad = headed(&self.pattern, header);
-        mad[MAD_SIZE - layout.data..][..data.len()].copy_from_slice(data);
-        mad
     }
 }

@@ -31,6 +31,20 @@ static FIND_PAIR: LazyLock<Option<ffi::FindPair>> = LazyLock::new(|| {
     }
 });
 
+/// Every device, each with a port that it has.
+pub(super) fn all() -> Vec<PortName> {
+    let mut names = [[0; ffi::NAME_SIZE]; 64];
+    // SAFETY: there is room for this many names.
+    let count = unsafe { ffi::umad_get_cas_names(names.as_mut_ptr(), names.len() as i32) };
+    // Where there is no device, libibumad makes up a name. A switch has only port 0.
+    let existing = |name: &[u8; ffi::NAME_SIZE]| {
+        (0..=1)
+            .filter_map(|number| PortName::found(name, number))
+            .find(|port| port.info().is_some())
+    };
+    names.iter().take(count.max(0) as usize).filter_map(existing).collect()
+}
+
 impl PortName {
     fn found(device: &[u8], number: i32) -> Option<Self> {
         let device = CStr::from_bytes_until_nul(device).ok().filter(|device| !device.is_empty())?;

@@ -37,6 +37,12 @@ pub struct PortInfo {
     pub link_layer: [u8; NAME_SIZE],
 }
 
+impl PortInfo {
+    pub fn is_ethernet(&self) -> bool {
+        self.link_layer.starts_with(b"Ethernet")
+    }
+}
+
 /// `umad_get_smi_gsi_pair_by_ca_name`, which came with release 56.
 pub type FindPair = unsafe extern "C" fn(*const c_char, u8, &mut CaPair, u32) -> c_int;
 
@@ -63,6 +69,7 @@ unsafe extern "C" {
     ) -> c_int;
     pub fn umad_open_port(device: *const c_char, number: c_int) -> c_int;
     pub fn umad_get_port(device: *const c_char, number: c_int, port: &mut PortInfo) -> c_int;
+    pub fn umad_get_cas_names(names: *mut [u8; NAME_SIZE], most: c_int) -> c_int;
     pub fn umad_release_port(port: &mut PortInfo) -> c_int;
     pub fn umad_send(
         descriptor: c_int,

@@ -5,13 +5,17 @@ mod bell;
 mod buffer;
 mod devices;
 mod ffi;
+mod obstacle;
 
-use std::ffi::c_int;
+use std::ffi::{OsStr, c_int};
+use std::time::SystemTime;
 
 pub use buffer::{BUFFER_SIZE, Buffer};
 pub use devices::PortName;
+pub use obstacle::Obstacle;
 
 use crate::address::{PortId, is_unicast};
+use crate::capture::{Capture, Direction, Endpoint};
 use crate::error::{Error, Result};
 use crate::time::Time;
 use crate::transport::{Registration, Transport};
@@ -20,6 +24,7 @@ use crate::wire::{Agent, MAD_SIZE, Packet};
 pub struct Umad {
     descriptor: c_int,
     name: PortName,
+    capture: Option<Capture>,
 }
 
 pub fn init() -> Result<()> {
@@ -101,7 +106,27 @@ impl Umad {
     pub fn open(name: &PortName) -> Result<Self, Refusal> {
         // SAFETY: the name is null or a C string.
         Refusal::check(|| unsafe { ffi::umad_open_port(name.device_pointer(), name.number) })
-            .map(|descriptor| Self { descriptor, name: name.clone() })
+            .map(|descriptor| Self { descriptor, name: name.clone(), capture: None })
+    }
+
+    /// Records this port's MADs in the named file, as far as that can be written.
+    pub fn capture_to(&mut self, file: &OsStr) {
+        let local = self.name.info().map_or_else(Endpoint::default, |info| {
+            let mut gid = [0; 16];
+            gid.copy_from_slice([info.gid_prefix, info.guid].map(u64::to_ne_bytes).as_flattened());
+            Endpoint { lid: info.base_lid as u16, gid }
+        });
+        let mut file_size = libc::rlimit64 { rlim_cur: u64::MAX, rlim_max: u64::MAX };
+        // SAFETY: `file_size` is a valid place for the result.
+        unsafe { libc::getrlimit64(libc::RLIMIT_FSIZE, &mut file_size) };
+        self.capture = Capture::open(file, file_size.rlim_cur, local);
+    }
+
+    #[inline(always)]
+    fn record_arrival(&self, packet: &Packet) {
+        if let Some(capture) = self.capture.as_ref().filter(|_| !packet.is_notice()) {
+            capture.record(SystemTime::now(), Direction::Received, packet);
+        }
     }
 
     pub fn descriptor(&self) -> c_int {
@@ -132,6 +157,7 @@ impl Umad {
             bytes.truncate(packet.len);
             packet.long = bytes;
         }
+        self.record_arrival(packet);
         Ok(true)
     }
 }
@@ -164,13 +190,19 @@ impl Transport for Umad {
     #[inline]
     fn send(&self, packet: &mut Packet, timeout_ms: i32) -> Result<()> {
         let agent = packet.envelope.agent.0;
+        // Taken first, because another thread may record the reply before this one goes on.
+        let when = self.capture.as_ref().map(|_| SystemTime::now());
         let sent = buffer::lend(packet, |umad| {
             // SAFETY: `lend` gives a buffer of one MAD.
             checked(|| unsafe {
                 ffi::umad_send(self.descriptor, agent, umad, MAD_SIZE as c_int, timeout_ms, 0)
             })
         });
-        sent.map(drop).map_err(Error::Send)
+        sent.map_err(Error::Send)?;
+        if let Some((capture, when)) = self.capture.as_ref().zip(when) {
+            capture.record(when, Direction::Sent, packet);
+        }
+        Ok(())
     }
 
     #[inline]
@@ -187,6 +219,7 @@ impl Transport for Umad {
                 if packet.len < MAD_SIZE {
                     packet.mad[packet.len..].fill(0);
                 }
+                self.record_arrival(packet);
                 Ok(true)
             }
             Err(libc::ENOSPC) => self.receive_long(packet, length),

@@ -1,0 +1,111 @@
+/* On the fake: traffic for the tests of LIBIBMAD_CAPTURE to find in the file. */
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "fake_umad.h"
+#include "two_devices.h"
+
+static void answer(const struct fake_packet *sent)
+{
+	if (ntohs(sent->addr.lid) == 10)
+		return fake_bounce(sent);
+	fake_answer(sent, 0, 0);
+}
+
+static struct ibmad_port *open_port(void)
+{
+	fake.fabric = answer;
+	return mad_rpc_open_port(NULL, 0, (int[]){ IB_PERFORMANCE_CLASS }, 1);
+}
+
+static void *ask_100_times(void *port)
+{
+	uint8_t counters[192] = { 0 };
+	for (int i = 0; i < 100; i++)
+		CHECK(pma_query_via(counters, LID(9), 1, 0, IB_GSI_PORT_COUNTERS, port) && !errno);
+	return port;
+}
+
+SCENARIO(two_ports_in_turn)
+{
+	mad_rpc_close_port(ask_100_times(open_port()));
+	/* As a daemon does. */
+	closefrom(3);
+	mad_rpc_close_port(ask_100_times(open_port()));
+}
+
+SCENARIO(four_threads)
+{
+	struct ibmad_port *port = open_port();
+	pthread_t threads[4];
+	for (size_t i = 0; i < COUNT(threads); i++)
+		threads[i] = spawn(ask_100_times, port);
+	for (size_t i = 0; i < COUNT(threads); i++)
+		pthread_join(threads[i], NULL);
+}
+
+SCENARIO(a_crash)
+{
+	ask_100_times(open_port());
+	raise(SIGKILL);
+}
+
+SCENARIO(a_child)
+{
+	mad_rpc_close_port(ask_100_times(open_port()));
+	pid_t child = fork();
+	if (!child)
+		_exit(!ask_100_times(open_port()));
+	printf("%d %d\n", getpid(), waitpid(child, NULL, 0));
+}
+
+SCENARIO(a_dead_peer) { FAILS(pma_query_via(guarded(192), LID(10), 1, 0, IB_GSI_PORT_COUNTERS, open_port()), NULL, ETIMEDOUT); }
+
+static struct madx_queue *queue;
+
+static void use_the_queue(void *lines, int level, const char *line)
+{
+	printf("%d %s\n", level, line);
+	madx_queue_timeout(queue);
+	++*(int *)lines;
+}
+
+SCENARIO(a_file_that_cannot_grow)
+{
+	int lines = 0;
+	CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 24 + 10 * 322, RLIM_INFINITY }));
+	queue = madx_queue_open(open_port());
+	madx_set_log(use_the_queue, &lines);
+	for (int i = 0; i < 100; i++) {
+		EQUAL(madx_queue_pma(queue, LID(9), 1, IB_GSI_PORT_COUNTERS, 0), 0);
+		EQUAL(madx_queue_next(queue, -1)->error, 0);
+	}
+	EQUAL(lines, 1);
+}
+
+SCENARIO(a_table_from_our_server)
+{
+	open_two_devices();
+	spawn(serve_tables, open_table_server(IB_SA_CLASS));
+	/* So that the client too sends and receives single segments. */
+	EQUAL(mad_register_client_via(IB_SA_CLASS, 0, client_port), 0);
+	fetch_table(IB_SA_CLASS, IB_MAD_METHOD_GET_TABLE, 0, 1000);
+}
+
+static void answer_at_length(const struct fake_packet *sent)
+{
+	uint8_t whole[56 + 500] = { 0 };
+	fake_response(sent, whole, 0);
+	memcpy(whole + 24, (uint8_t[]){ 1, IB_RMPP_TYPE_DATA, IB_RMPP_FLAG_ACTIVE | IB_RMPP_FLAG_FIRST, [7] = 1 }, 8);
+	memcpy(whole + 56, table(), 500);
+	fake_reply(sent, whole, sizeof whole, 0);
+}
+
+SCENARIO(a_table_that_the_kernel_put_together)
+{
+	fake.fabric = answer_at_length;
+	struct ibmad_port *port = mad_rpc_open_port(NULL, 0, (int[]){ IB_SA_CLASS }, 1);
+	EQUAL(madx_sa_table(port, LID(9), 0x11, 0, NULL, 0, 0)->size, 500);
+}
+
+int main(int argc, char **argv) { return run_scenario(argc, argv); }

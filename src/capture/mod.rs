@@ -1,0 +1,102 @@
+//! Records the MADs of a port in a file for Wireshark. A failure ends the recording, and no call.
+
+mod file;
+mod pcap;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use file::CaptureFile;
+pub use pcap::{Direction, Endpoint};
+
+use crate::rmpp;
+use crate::wire::{Mad, Packet};
+
+/// Why this process records no more. It waits to be told, since packets are sent under locks.
+static TROUBLE: OnceLock<String> = OnceLock::new();
+static TROUBLE_IS_NEW: AtomicBool = AtomicBool::new(false);
+
+pub struct Capture {
+    path: PathBuf,
+    file: CaptureFile,
+    local: Endpoint,
+}
+
+impl Capture {
+    /// `%p` in the name is the process id. The file stays within `size_limit` bytes.
+    pub fn open(name: &OsStr, size_limit: u64, local: Endpoint) -> Option<Self> {
+        let path = expand(name, std::process::id());
+        let file = attempt(&path, || CaptureFile::open(&path, size_limit))?;
+        Some(Self { path, file, local })
+    }
+
+    #[cold]
+    pub fn record(&self, when: SystemTime, direction: Direction, packet: &Packet) {
+        let when = when.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let append = |mad: &Mad| {
+            self.file.append(&pcap::record(
+                when,
+                direction,
+                self.local,
+                &packet.envelope.route,
+                mad,
+            ))
+        };
+        let class = packet.mad.class();
+        attempt(&self.path, || match packet.is_long() && class.has_rmpp() {
+            // The kernel has put it together, but only single MADs can be decoded.
+            true => rmpp::segments(&packet.mad, &packet.long[class.data_offset()..])
+                .try_for_each(|segment| append(&segment)),
+            false => append(&packet.mad),
+        });
+    }
+}
+
+/// The file and the reason, once, after recording has failed.
+#[inline(always)]
+pub fn new_trouble() -> Option<&'static String> {
+    let is_new = TROUBLE_IS_NEW.load(Relaxed) && TROUBLE_IS_NEW.swap(false, Relaxed);
+    is_new.then(|| TROUBLE.get())?
+}
+
+fn attempt<T>(path: &Path, work: impl FnOnce() -> std::io::Result<T>) -> Option<T> {
+    if TROUBLE.get().is_some() {
+        return None;
+    }
+    work()
+        .inspect_err(|error| {
+            if TROUBLE.set(format!("{}: {error}", path.display())).is_ok() {
+                TROUBLE_IS_NEW.store(true, Relaxed);
+            }
+        })
+        .ok()
+}
+
+fn expand(name: &OsStr, pid: u32) -> PathBuf {
+    let (mut rest, mut path) = (name.as_bytes().trim_ascii(), Vec::new());
+    while let [first, others @ ..] = rest {
+        rest = others;
+        if let (b'%', [b'p' | b'P', after @ ..]) = (first, others) {
+            path.extend(itoa::Buffer::new().format(pid).as_bytes());
+            rest = after;
+        } else {
+            path.push(*first);
+        }
+    }
+    OsStr::from_bytes(&path).into()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn names_are_read_as_people_type_them() {
+        let names = [("a.%p", "a.7"), (" a b%P\r\n", "a b7"), ("%p%p", "77"), ("5%%x%", "5%%x%")];
+        for (name, path) in names {
+            assert_eq!(super::expand(name.as_ref(), 7).to_str(), Some(path));
+        }
+    }
+}
