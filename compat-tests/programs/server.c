@@ -103,6 +103,17 @@ SCENARIO(a_bad_answer_leaves_the_request_alive)
 	EQUAL(madx_server_timeout(server), -1);
 }
 
+SCENARIO(answering_a_repeat_succeeds_while_the_kernel_holds_the_first_answer)
+{
+	serve(IB_PERFORMANCE_CLASS);
+	EQUAL(madx_answer(ask(GET, 1), 0, NULL, 0, 0), 0);
+	fake.send_errno = EINVAL;
+	EQUAL(madx_answer(ask(GET, 1), 0, NULL, 0, 0), 0);
+	FAILS(madx_answer(ask(GET, 2), 0, NULL, 0, 0), -1, ECOMM);
+	fake.send_errno = EIO;
+	FAILS(madx_answer(ask(GET, 1), 0, NULL, 0, 0), -1, ECOMM);
+}
+
 SCENARIO(a_server_that_cannot_work_is_refused)
 {
 	struct madx_route routes[] = { { GET, 0 }, { 0x81, 0 }, { 0, 0 }, { GET, 0x10000 } };

@@ -1,5 +1,7 @@
 //! The requests that a server is working on, by sender and by deadline.
 
+use std::collections::VecDeque;
+
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
@@ -7,6 +9,9 @@ use crate::rmpp::{Receiver, Sender};
 use crate::time::{Time, Timetable};
 use crate::wire::rmpp::Header;
 use crate::wire::{Mad, Packet, Peer, Route};
+
+/// How many closed contexts are still known by their keys.
+const REMEMBERED: usize = 256;
 
 /// A whole request, as the program gets it.
 pub struct Incoming {
@@ -49,6 +54,7 @@ pub struct Contexts {
     all: Slab<Context>,
     ids: FxHashMap<Key, usize>,
     pub deadlines: Timetable,
+    lately_closed: VecDeque<Key>,
 }
 
 impl Contexts {
@@ -80,6 +86,11 @@ impl Contexts {
         id
     }
 
+    /// Whether a context's request is a copy of one that has just been dealt with.
+    pub fn is_repeat(&self, id: usize) -> bool {
+        self.lately_closed.contains(&self.all[id].key)
+    }
+
     /// Files a context under its deadline, after a step that may have changed that.
     pub fn refile(&mut self, id: usize) {
         let context = &mut self.all[id];
@@ -95,6 +106,8 @@ impl Contexts {
     pub fn close(&mut self, id: usize) -> Context {
         let context = self.all.remove(id);
         self.ids.remove(&context.key);
+        self.lately_closed.truncate(REMEMBERED - 1);
+        self.lately_closed.push_front(context.key);
         self.deadlines.remove(context.deadline, id);
         context
     }

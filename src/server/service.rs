@@ -47,7 +47,12 @@ impl Service {
     ) -> Result<()> {
         let (pattern, data) = match response {
             Response::Plain(mad) => {
-                return mailbox.send(self.agent, self.contexts.close(id).route, mad, 0);
+                let sent = mailbox.send(self.agent, self.contexts.get(id).route, mad, 0);
+                // The kernel refuses a copy of a response that it has not finished sending.
+                let is_on_its_way =
+                    sent == Err(Error::Send(libc::EINVAL)) && self.contexts.is_repeat(id);
+                self.forget(id);
+                return if is_on_its_way { Ok(()) } else { sent };
             }
             Response::Transfer(pattern, data) => (pattern, data),
         };
