@@ -75,7 +75,8 @@ def guest() -> None:
 
 def ibsim() -> None:
     sweeper = program(BENCHES / "fabric_sweep.c", "-libnetdisc")
-    with simulated_fabric(32, 32) as fabric:
+    with simulated_fabric(32, 32) as stock:
+        fabric = stock.with_whole_mads()
 
         def swept(side: Library) -> float:
             ports, seconds = fabric.run(side, sweeper, "queue" if side is OURS else "loop").stdout.split()

@@ -86,12 +86,12 @@ class System:
         return self.shell("dpkg --get-selections; dpkg --verify; dpkg-divert --list; find /usr -name '*mad*' -printf '%p %l\n' | sort")
 
     def has_tools_on_ours(self):
-        """Asks the loader, with no variable set, and a sweep of the fabric, which only ours records."""
+        """Asks the loader, with no variable set, and a query of the fabric, which only ours records."""
         loaded = self.root / self.shell("realpath $(ldd /usr/sbin/smpquery | grep -o '/.*libibmad.so.5')").strip().lstrip("/")
         is_ours = b"LIBIBMAD_CAPTURE" in loaded.read_bytes()
         settings = self.fabric.settings(2, {"LD_PRELOAD": str(self.fabric.preload[0]), "LIBIBMAD_CAPTURE": "capture"})
-        swept = self.shell("cd $(mktemp -d); " + " ".join(map("=".join, settings.items())) + " ibqueryerrors; ls")
-        assert "10 nodes checked" in swept and ("capture" in swept) == is_ours
+        shown = self.shell("cd $(mktemp -d); " + " ".join(map("=".join, settings.items())) + " smpquery -D nodedesc 0,1; ls")
+        assert "Leaf1" in shown and ("capture" in shown) == is_ours
         return is_ours
 
 

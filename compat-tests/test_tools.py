@@ -43,7 +43,8 @@ COMMANDS = [command.strip() for command in re.split(r"[|\n]", COMMANDS) if comma
 
 def transcript(library, tools):
     """On a fresh fabric, so that both sides start alike."""
-    with simulated_fabric() as fabric:
+    with simulated_fabric() as stock:
+        fabric = stock.with_whole_mads()
         lids = {"host": fabric.lid(5), "dead": fabric.lid(6), "leaf": fabric.lid(2, "0,1")}
         fabric.console('PerformanceSet "Host4"[1] PortCounters.SymbolErrorCounter=77')
         for command in COMMANDS:

@@ -27,7 +27,7 @@ class Fabric:
     socket: str
 
     def with_whole_mads(self) -> "Fabric":
-        """For tests of tables; whole_mads.c says why."""
+        """For programs that read all of a MAD; whole_mads.c says why."""
         return replace(self, preload=(*self.preload, shared_object(PROGRAMS / "whole_mads.c")))
 
     def settings(self, host: int, extra: Mapping[str, str]) -> dict[str, str]:

@@ -31,8 +31,8 @@ impl Obstacle {
         Some(match errno {
             _ if ports.is_empty() => Self::among(&devices::all()),
             _ if !Path::new(UMAD_IN_SYSFS).exists() => Self::NoModule,
-            _ if ports.iter().all(PortInfo::is_ethernet) => Self::Ethernet,
             libc::ENOENT if !Path::new(FIRST_DEVICE_FILE).exists() => Self::NoDeviceFile,
+            _ if ports.iter().all(PortInfo::is_ethernet) => Self::Ethernet,
             _ => return None,
         })
     }
