@@ -89,6 +89,7 @@ deb: dist
 
 # --nodeps, because rpm knows nothing of a Rust from rustup, nor of anything on Debian.
 rpm: dist
+	@scripts/need-packages.sh $(BUILD_PACKAGES) rpm
 	MAKEFLAGS= rpmbuild -bb --nodeps --define "_topdir $(DIST)/rpmbuild" --define "_sourcedir $(DIST)" \
 		--define "_rpmdir $(DIST)" rpm/libibmad-rs.spec
 

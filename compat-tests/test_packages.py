@@ -8,10 +8,9 @@ import tomllib
 import pytest
 
 from beds import debian
-from beds.libraries import C_FLAGS, OURS, ROOT, WORK, exported, run
+from beds.libraries import C_FLAGS, OURS, ROOT, exported, run
 
 VERSION = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
-DIST = WORK.parent / "dist"
 # A user's make, which is not called by ours.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS", "CARGO_TARGET"))}
 
@@ -21,10 +20,11 @@ def make(folder, *arguments, **settings):
 
 
 @pytest.fixture(scope="module")
-def packages():
-    shutil.rmtree(DIST, ignore_errors=True)
-    make(ROOT, "deb", "rpm", CARGO_TARGET_DIR=str(WORK.parent))
-    return DIST
+def packages(tmp_path_factory):
+    build = tmp_path_factory.mktemp("build")
+    make(ROOT, "deb", "rpm", CARGO_TARGET_DIR=str(build))
+    yield build / "dist"
+    shutil.rmtree(build)
 
 
 def install_use_and_uninstall(source, scratch, fabric, **settings):

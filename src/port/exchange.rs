@@ -98,7 +98,7 @@ impl<T: Transport> Port<T> {
 }
 
 impl<'a, T: Transport> Exchange<'a, T> {
-    #[inline]
+    #[inline(always)]
     fn open(port: &'a Port<T>, call: Call, request: &mut Request, to: &PortId) -> Result<Self> {
         if request.tid == 0 {
             request.tid = tid::for_exchange();

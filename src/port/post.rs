@@ -59,7 +59,7 @@ impl<T: Transport> Post<T> {
         self.state.lock()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn send(&self, packet: &mut Packet, timeout_ms: i32) -> Result<()> {
         self.transport.send(packet, timeout_ms)?;
         self.counters.count(Counter::Sent);

@@ -26,6 +26,8 @@ struct Slot {
 
 pub struct Switchboard {
     mailboxes: Slab<Slot>,
+    /// An empty one that has been closed, kept because every blocking call opens one.
+    spare: Option<MailboxId>,
     claims: Claims<MailboxId>,
     /// Tickets of past exchanges that the program has sent again itself, so that their replies are
     /// wanted after all.
@@ -45,6 +47,7 @@ impl Switchboard {
         // Room for the first calls, so that they allocate nothing.
         let mut board = Self {
             mailboxes: Slab::with_capacity(4),
+            spare: None,
             claims: Claims::new(),
             reused: VecDeque::new(),
             services: Vec::new(),
@@ -55,13 +58,17 @@ impl Switchboard {
 
     #[inline(always)]
     pub fn open(&mut self) -> MailboxId {
-        MailboxId(self.mailboxes.insert(Slot::default()))
+        self.spare.take().unwrap_or_else(|| MailboxId(self.mailboxes.insert(Slot::default())))
     }
 
     /// Closes a mailbox whose claims have all been released.
     #[inline(always)]
     pub fn close(&mut self, mailbox: MailboxId) {
-        self.mailboxes.remove(mailbox.0);
+        if self.spare.is_none() && self.mailboxes[mailbox.0].packets.capacity() == 0 {
+            self.spare = Some(mailbox);
+        } else {
+            self.mailboxes.remove(mailbox.0);
+        }
     }
 
     /// Gives up all that a mailbox has claimed, and the memory that this took.
