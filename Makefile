@@ -33,6 +33,8 @@ TEST_PACKAGES := g++ binutils pkg-config shellcheck python3-pytest libibmad-dev 
 DEB_PACKAGES := build-essential debhelper fakeroot
 PACKAGING_TEST_PACKAGES := $(DEB_PACKAGES) lintian debootstrap rpm git man-db
 
+absolute = $(if $(filter /%,$(firstword $1)/),$1,$(CURDIR)/$1)
+
 .PHONY: all install uninstall stage headers dist deb rpm demo test lint unit-tests compat-tests \
 	toolchains bench clean
 .NOTPARALLEL:
@@ -49,12 +51,10 @@ install: $(LIBRARY)
 	install -m 644 $(LIBRARY) "$(DESTDIR)$(libdir)/libibmad.so.5"
 	ln -sf libibmad.so.5 "$(DESTDIR)$(libdir)/libibmad.so"
 	install -m 644 $(HEADERS) "$(DESTDIR)$(includedir)/infiniband"
-	sed -e 's|@prefix@|$(prefix)|' -e 's|@libdir@|$(libdir)|' -e 's|@includedir@|$(includedir)|' \
-		-e 's|@version@|$(ABI_VERSION)|' pkgconfig/libibmad.pc.in \
-		| install -m 644 /dev/stdin "$(DESTDIR)$(libdir)/pkgconfig/libibmad.pc"
+	umask 022; { printf '%s=%s\n' $(foreach name,prefix libdir includedir,$(name) "$(call absolute,$($(name)))"); \
+		sed 's|@version@|$(ABI_VERSION)|' pkgconfig/libibmad.pc.in; } > "$(DESTDIR)$(libdir)/pkgconfig/libibmad.pc"
 	install -d "$(DESTDIR)$(mandir)/man3" "$(DESTDIR)$(mandir)/man7"
-	sed 's|@version@|$(VERSION)|' man/libibmad.7 \
-		| install -m 644 /dev/stdin "$(DESTDIR)$(mandir)/man7/libibmad.7"
+	umask 022; sed 's|@version@|$(VERSION)|' man/libibmad.7 > "$(DESTDIR)$(mandir)/man7/libibmad.7"
 	set -e; umask 022; folder="$(DESTDIR)$(mandir)/man3"; \
 		links=$$(awk -v folder="$$folder" -v version=$(VERSION) -f man/from-headers.awk $(HEADERS)); \
 		echo "$$links" | while read -r page name; do ln -sf "$$page" "$$folder/$$name.3"; done

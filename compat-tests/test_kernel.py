@@ -38,7 +38,7 @@ OBSTACLES = {
 }
 # The witness is this run without the bit, and the program finds no other libibmad in the guest.
 SET_UID = (
-    "export LIBIBMAD_CAPTURE=/tmp/capture LIBIBMAD_RETRIES=1 LIBIBMAD_DEBUG_LEVEL=1; cp {settings} /tmp/settings;"
+    "export LIBIBMAD_CAPTURE=/tmp/capture LIBIBMAD_RETRIES=1 LIBIBMAD_DEBUG_LEVEL=0X1; cp {settings} /tmp/settings;"
     "on_library /tmp/settings; rm /tmp/capture; chown 1 /tmp/settings; chmod u+s /tmp/settings;"
     "chmod 777 /tmp /dev/infiniband/*; /tmp/settings; chmod 600 /dev/infiniband/*"
 )

@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 from beds import debian
-from beds.libraries import C_FLAGS, OURS, ROOT, exported, run
+from beds.libraries import C_FLAGS, OURS, ROOT, WORK, exported, run
 
 VERSION = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
 # A user's make, which is not called by ours.
@@ -58,6 +58,12 @@ def test_from_the_archive_offline(packages, tmp_path, fabric):
     if (ROOT / ".git").exists():
         assert [name for name in run("git", "-C", ROOT, "ls-files").stdout.split() if not (source / name).exists()] == []
     install_use_and_uninstall(source, tmp_path, fabric, CARGO_HOME=str(tmp_path / "no-crates"), CARGO_NET_OFFLINE="true")
+
+
+@pytest.mark.parametrize("prefix, absolute", [("/R&D | x", "/R&D | x"), ("near", f"{ROOT}/near")])
+def test_any_prefix_reaches_the_pkg_config_file(tmp_path, prefix, absolute):
+    make(ROOT, "install", f"prefix={prefix}", f"DESTDIR={tmp_path}/", CARGO_TARGET_DIR=str(WORK.parent))
+    assert f"\nlibdir={absolute}/lib\n" in (tmp_path / prefix.lstrip("/") / "lib/pkgconfig/libibmad.pc").read_text()
 
 
 def test_the_rpm_provides_the_soname_and_its_version_nodes(packages, tmp_path):

@@ -28,6 +28,7 @@ static inline int number(const char *text, int most)
 static inline struct options read_options(int argc, char **argv, const char *usage, int least, int most)
 {
 	struct options options = { 0 };
+	opterr = 0;
 	for (int option; (option = getopt(argc, argv, strstr(usage, "-l") ? "C:P:t:l:" : "C:P:t:")) != -1;)
 		switch (option) {
 		case 'C': options.device = optarg; break;

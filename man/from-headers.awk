@@ -1,7 +1,7 @@
 # Usage: awk -v folder=MAN3 -v version=VERSION -f from-headers.awk HEADER...
 #
 # Writes a page libibmad-FAMILY.3 for each family of functions in the headers, and prints a line
-# "PAGE FUNCTION" for each function. What madx.h has before its first family becomes libibmad-types.3.
+# "PAGE NAME" for each function. The types before the first family of madx.h get libibmad-types.3.
 
 # Makes roff of a line of a comment or of code.
 function literal(text) {
@@ -56,12 +56,17 @@ state == "before types" { if ($0 == "") state = "types"; next }
 
 /^\/\* == / {
 	if (state == "types")
-		write_page("types", "libibmad\\-types \\- The structs and options of the madx calls", ".nf\n" types ".fi\n")
+		write_page("types", "libibmad\\-types" names " \\- The structs and options of the madx calls", ".nf\n" types ".fi\n")
 	end_family()
 	family = substr($3, 1, length($3) - 1)
 	title = substr($0, index($0, ":") + 2)
 	state = "introduction"
 	next
+}
+
+state == "types" && /^(struct|enum) .*\{$/ {
+	names = names ", " $2
+	print "libibmad-types.3", $2
 }
 
 state == "types" { types = types literal($0) "\n"; next }

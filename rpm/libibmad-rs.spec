@@ -43,6 +43,7 @@ make install CARGO_TARGET_DIR=target DESTDIR=%{buildroot} prefix=%{_prefix} \
 chmod 755 %{buildroot}%{private_libdir}/libibmad.so.5
 install -d %{buildroot}%{_libdir}/pkgconfig %{buildroot}%{_sysconfdir}/ld.so.conf.d
 mv %{buildroot}%{private_libdir}/pkgconfig/libibmad.pc %{buildroot}%{_libdir}/pkgconfig/%{name}.pc
+sed -i 's/libs libibmad)/libs libibmad\\-rs)/' %{buildroot}%{_mandir}/man7/libibmad.7
 rmdir %{buildroot}%{private_libdir}/pkgconfig
 echo %{private_libdir} > %{buildroot}%{_sysconfdir}/ld.so.conf.d/%{name}-%{_arch}.conf
 

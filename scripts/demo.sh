@@ -6,13 +6,16 @@ set -euo pipefail
 library=$1/lib/libibmad.so.5
 examples=$(realpath "$(dirname "$0")/../examples")
 cd "$FABRIC_DIR"
-on_library=(env "LD_PRELOAD=$library $UMAD2SIM" SIM_HOST=Host2)
+# Tools are killed when this script ends: their own signal handlers can deadlock in ibsim's preload.
+on_library=(setpriv --pdeathsig KILL env "LD_PRELOAD=$library $UMAD2SIM" SIM_HOST=Host2)
+trap 'exit 130' INT TERM HUP
 
 # Runs a tool, and has the dynamic loader tell which file served its calls.
 show() {
 	printf '\n$ %s\n' "$*"
 	rm -f bindings.*
-	"${on_library[@]}" LD_DEBUG=bindings LD_DEBUG_OUTPUT=bindings "$@" 2>&1 | sed '/sim_connect: attached/d' | tee output | grep -E "${shown:-}"
+	"${on_library[@]}" LD_DEBUG=bindings LD_DEBUG_OUTPUT=bindings "$@" 2>&1 | sed '/sim_connect: attached/d' | tee output | grep -E "${shown:-}" &
+	wait $!
 	local served
 	served=$(sed -n 's/.* to \(.*\) \[0\]: normal symbol .mad_.*/\1/p' bindings.* | sort -u)
 	echo "--> the loader bound its mad_* calls to $served"
@@ -27,8 +30,6 @@ show perfquery --extended "$lid" 1
 
 # ibsim's preload crashes if a packet comes before the server has registered, so give it time.
 "${on_library[@]}" SIM_HOST=Host6 SIM_SET_ISSM=1 ibping --Server 2>/dev/null &
-server=$!
-trap 'kill "$server" 2>/dev/null' EXIT
 sleep 1
 show ibping -c 3 "$lid"
 grep -q ' 3 received' output

@@ -8,7 +8,11 @@
 #   IBSIM_SOCKNAME  which keeps this fabric apart from others
 set -euo pipefail
 
-leaves=$1 hosts_per_leaf=$2
+if (($# < 3)) || [[ ! $1$2 =~ ^[0-9]+$ ]]; then
+	echo "Usage: $0 LEAVES HOSTS_PER_LEAF COMMAND..." >&2
+	exit 2
+fi
+leaves=$((10#$1)) hosts_per_leaf=$((10#$2))
 shift 2
 
 topology() {

@@ -34,13 +34,14 @@ pub fn apply_retries() {
     }
 }
 
-/// Sets `ibdebug` from `LIBIBMAD_DEBUG_LEVEL`, read as `atoi` reads it.
+/// Sets `ibdebug` from `LIBIBMAD_DEBUG_LEVEL`. What is no count is read as `atoi` reads it.
 pub fn apply_debug_level() {
     if let Some(value) = variable("LIBIBMAD_DEBUG_LEVEL") {
         let terminated = [value.as_encoded_bytes(), b"\0"].concat();
         let text = CStr::from_bytes_until_nul(&terminated).unwrap_or_default();
         // SAFETY: the text is terminated.
-        ibdebug.store(unsafe { libc::atoi(text.as_ptr()) }, Relaxed);
+        let level = count(&text.to_string_lossy()).unwrap_or(unsafe { libc::atoi(text.as_ptr()) });
+        ibdebug.store(level, Relaxed);
     }
 }
 
