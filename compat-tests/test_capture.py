@@ -123,3 +123,9 @@ def test_a_file_that_cannot_grow_stays_readable(file):
     done = captured("a_file_that_cannot_grow", file)
     assert re.fullmatch("4 ibwarn: .*File too large.*\npassed\n", done.stdout) and not done.stderr
     assert methods(file) == ROUND_TRIPS[:10]
+
+
+@pytest.mark.parametrize("scenario, mads", [("four_threads_past_the_limit", 500), ("a_limit_below_the_files_size", 200)])
+def test_the_limit_on_file_sizes_kills_no_program(file, scenario, mads):
+    assert captured(scenario, file).stderr.count("File too large") == 1
+    assert len(methods(file)) == mads

@@ -28,6 +28,9 @@ static void *ask_100_times(void *port)
 
 SCENARIO(two_ports_in_turn)
 {
+	errno = 0;
+	mad_rpc_close_port(mad_rpc_open_port(NULL, 0, NULL, 0));
+	EQUAL(errno, 0);
 	mad_rpc_close_port(ask_100_times(open_port()));
 	/* As a daemon does. */
 	closefrom(3);
@@ -42,6 +45,19 @@ SCENARIO(four_threads)
 		threads[i] = spawn(ask_100_times, port);
 	for (size_t i = 0; i < COUNT(threads); i++)
 		pthread_join(threads[i], NULL);
+}
+
+SCENARIO(four_threads_past_the_limit)
+{
+	CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 24 + 500 * 322 + 100, RLIM_INFINITY }));
+	four_threads();
+}
+
+SCENARIO(a_limit_below_the_files_size)
+{
+	struct ibmad_port *port = ask_100_times(open_port());
+	CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 1, RLIM_INFINITY }));
+	ask_100_times(port);
 }
 
 SCENARIO(a_crash)

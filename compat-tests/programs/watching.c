@@ -1,4 +1,5 @@
 /* On the fake: the log handler, the counters and the version. Nothing here may reach stderr. */
+#include <sys/resource.h>
 #include <syslog.h>
 
 #include "check.h"
@@ -37,6 +38,18 @@ SCENARIO(the_handler_gets_every_line)
 	ask_nobody();
 	CHECK(seen.count > 16);
 	CHECK(!mad_rpc_open_port("mlx9", 1, NULL, 0) && strstr(seen.last, "choose a port of rxe0, rxe1"));
+}
+
+SCENARIO(causes_of_a_failed_open_that_the_guest_cannot_show)
+{
+	madx_set_log(remember, &seen);
+	fake.layout = GSI_ONLY;
+	CHECK(!mad_rpc_open_port2(NULL, 0, NULL, 0, 1) && strstr(seen.last, "offers no subnet management"));
+	fake = (struct fake_settings){ .register_errno = EPROTONOSUPPORT };
+	CHECK(!mad_rpc_open_port(NULL, 0, (int[]){ IB_SMI_CLASS }, 1) && strstr(seen.last, "offers no subnet management"));
+	fake.open_errno = EMFILE;
+	CHECK(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 3, 3 }));
+	CHECK(!mad_rpc_open_port(NULL, 0, NULL, 0) && strstr(seen.last, "too many files are open"));
 }
 
 static void call_the_library(void *context, int level, const char *line)

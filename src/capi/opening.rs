@@ -20,7 +20,7 @@ const TOO_MANY_CLASSES: c_int = 256;
 pub enum Step {
     Classes(c_int),
     Library,
-    Device,
+    Device { needs_smi: bool },
     Client(c_int),
 }
 
@@ -55,7 +55,8 @@ impl Opening<'_> {
 
     pub fn single(&self) -> Result<Arc<Port>, Failure> {
         let classes = self.prepare()?;
-        let port = open(&self.name).map_err(|refusal| Failure(Step::Device, refusal.error))?;
+        let port = open(&self.name)
+            .map_err(|refusal| Failure(Step::Device { needs_smi: false }, refusal.error))?;
         for &class in classes {
             add_client(Some(&port), class)?;
         }
@@ -65,8 +66,9 @@ impl Opening<'_> {
     /// The SMI half and the GSI half.
     pub fn pair(&self, needs_smi: bool) -> Result<(Half, Half), Failure> {
         let classes = self.prepare()?;
-        let (smi, gsi) =
-            self.open_halves(needs_smi).map_err(|error| Failure(Step::Device, error))?;
+        let (smi, gsi) = self
+            .open_halves(needs_smi)
+            .map_err(|error| Failure(Step::Device { needs_smi }, error))?;
         for &class in classes {
             let is_smp = Class::try_from(class).is_ok_and(Class::is_smp);
             let half = if is_smp && smi.is_some() { &smi } else { &gsi };
@@ -80,7 +82,7 @@ impl Opening<'_> {
         match step {
             Step::Classes(count) => say!(Warning, tag, "too many classes {count} requested"),
             Step::Library => say!(Warning, tag, "can't init UMAD library"),
-            Step::Device => say!(Warning, tag, "can't open UMAD port ({})", self.name),
+            Step::Device { .. } => say!(Warning, tag, "can't open UMAD port ({})", self.name),
             Step::Client(class) => say!(Warning, tag, "client_register for mgmt {class} failed"),
         }
         self.explain(step, error);
@@ -93,7 +95,7 @@ impl Opening<'_> {
         match step {
             Step::Classes(count) => say!(Panic, tag, "too many classes {count} requested: {cause}"),
             Step::Library => say!(Panic, tag, "can't init UMAD library: {cause}"),
-            Step::Device => {
+            Step::Device { .. } => {
                 let device = self.name.device.as_deref().unwrap_or(c"(nil)").to_string_lossy();
                 say!(Panic, tag, "can't open UMAD port ({device}:{}): {cause}", self.name.number);
             }
@@ -108,7 +110,10 @@ impl Opening<'_> {
     /// Adds the cause and the cure, where they can be told.
     fn explain(&self, step: Step, error: Error) {
         let obstacle = match step {
-            Step::Library | Step::Device => Obstacle::to_opening(&self.name, error.errno()),
+            Step::Library => Obstacle::to_opening(&self.name, false, error.errno()),
+            Step::Device { needs_smi } => {
+                Obstacle::to_opening(&self.name, needs_smi, error.errno())
+            }
             Step::Client(class) if Class::try_from(class).is_ok_and(Class::is_smp) => {
                 Obstacle::to_subnet_management(&self.name, error.errno())
             }

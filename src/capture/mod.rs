@@ -27,8 +27,8 @@ pub struct Capture {
 }
 
 impl Capture {
-    /// `%p` in the name is the process id. The file stays within `size_limit` bytes.
-    pub fn open(name: &OsStr, size_limit: u64, local: Endpoint) -> Option<Self> {
+    /// `%p` in the name is the process id. The file stays within what `size_limit` says at the time.
+    pub fn open(name: &OsStr, size_limit: fn() -> u64, local: Endpoint) -> Option<Self> {
         let path = expand(name, std::process::id());
         let file = attempt(&path, || CaptureFile::open(&path, size_limit))?;
         Some(Self { path, file, local })

@@ -111,15 +111,14 @@ impl Umad {
 
     /// Records this port's MADs in the named file, as far as that can be written.
     pub fn capture_to(&mut self, file: &OsStr) {
+        let earlier = errno();
         let local = self.name.info().map_or_else(Endpoint::default, |info| {
             let mut gid = [0; 16];
             gid.copy_from_slice([info.gid_prefix, info.guid].map(u64::to_ne_bytes).as_flattened());
             Endpoint { lid: info.base_lid as u16, gid }
         });
-        let mut file_size = libc::rlimit64 { rlim_cur: u64::MAX, rlim_max: u64::MAX };
-        // SAFETY: `file_size` is a valid place for the result.
-        unsafe { libc::getrlimit64(libc::RLIMIT_FSIZE, &mut file_size) };
-        self.capture = Capture::open(file, file_size.rlim_cur, local);
+        self.capture = Capture::open(file, file_size_limit, local);
+        set_errno(earlier);
     }
 
     #[inline(always)]
@@ -160,6 +159,13 @@ impl Umad {
         self.record_arrival(packet);
         Ok(true)
     }
+}
+
+fn file_size_limit() -> u64 {
+    let mut limit = libc::rlimit64 { rlim_cur: u64::MAX, rlim_max: u64::MAX };
+    // SAFETY: `limit` is a valid place for the result.
+    unsafe { libc::getrlimit64(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur
 }
 
 fn nothing_or_error(errno: c_int) -> Result<bool> {

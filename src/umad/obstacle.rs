@@ -1,6 +1,7 @@
 //! Why a port cannot be used, in words that say what to do about it.
 
 use std::fmt;
+use std::fs::File;
 use std::path::Path;
 
 use super::devices::{self, PortName};
@@ -15,6 +16,7 @@ pub enum Obstacle {
     /// With the names of the devices that there are.
     NoSuchPort(String),
     NoPermission,
+    NoDescriptor,
     NoModule,
     NoDeviceFile,
     Ethernet,
@@ -23,13 +25,22 @@ pub enum Obstacle {
 
 impl Obstacle {
     /// After libibumad has failed to find or open the port, with this `errno`.
-    pub fn to_opening(name: &PortName, errno: i32) -> Option<Self> {
+    pub fn to_opening(name: &PortName, needs_smi: bool, errno: i32) -> Option<Self> {
         if matches!(errno, libc::EACCES | libc::EPERM) {
             return Some(Self::NoPermission);
         }
+        // libibumad could then not read sysfs either, and would find no device.
+        if File::open("/")
+            .is_err_and(|error| matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)))
+        {
+            return Some(Self::NoDescriptor);
+        }
+        let lacks_smi =
+            || name.pair(false).is_ok_and(|pair| pair.smi.is_none() && pair.gsi.is_some());
         let ports = ports_meant_by(name);
         Some(match errno {
             _ if ports.is_empty() => Self::among(&devices::all()),
+            _ if needs_smi && lacks_smi() => Self::NoSubnetManagement,
             _ if !Path::new(UMAD_IN_SYSFS).exists() => Self::NoModule,
             libc::ENOENT if !Path::new(FIRST_DEVICE_FILE).exists() => Self::NoDeviceFile,
             _ if ports.iter().all(PortInfo::is_ethernet) => Self::Ethernet,
@@ -80,6 +91,7 @@ impl fmt::Display for Obstacle {
                 "no permission on the umad device: run as root, or get read and write access to \
                  /dev/infiniband/umad*"
             }
+            Self::NoDescriptor => "too many files are open: close some ports, or raise 'ulimit -n'",
             Self::NoModule => "the kernel module ib_umad is not loaded: run 'modprobe ib_umad'",
             Self::NoDeviceFile => {
                 "the port has no device file in /dev/infiniband: check udev, or pass that folder \
