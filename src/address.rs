@@ -42,7 +42,10 @@ impl DrPath {
     /// After a failure the hop count is -1, so that the path cannot be sent by mistake.
     pub fn parse(&mut self, text: &[u8], source_lid: i32, destination_lid: i32) -> Result<()> {
         self.hop_count = -1;
-        let lid = |lid| u16::try_from(lid).map(or_permissive).map_err(|_| Error::Invalid);
+        // Programs write the permissive LID as -1 too.
+        let lid = |lid: i32| {
+            (lid <= PERMISSIVE_LID.into()).then(|| or_permissive(lid as u16)).ok_or(Error::Invalid)
+        };
         (self.source_lid, self.destination_lid) = (lid(source_lid)?, lid(destination_lid)?);
 
         let text = std::str::from_utf8(text).map_err(|_| Error::Invalid)?.trim();

@@ -146,6 +146,16 @@ SCENARIO(the_reply_to_a_send_outlasts_an_exchange)
 	umad_free(umad);
 }
 
+SCENARIO(a_struct_from_an_exchange_can_be_sent_again_by_hand)
+{
+	uint8_t umad[64 + 256] = { 0 };
+	ib_rpc_t rpc = { .mgtclass = IB_PERFORMANCE_CLASS, .method = 1 };
+	CHECK(mad_rpc(port, &rpc, LID(9), NULL, umad));
+	EQUAL(mad_build_pkt(umad, &rpc, LID(9), NULL, NULL), 256);
+	EQUAL(umad_send(mad_rpc_portid(port), mad_rpc_class_agent(port, rpc.mgtclass), umad, 256, 1000, 0), 0);
+	CHECK(mad_receive_via(umad, 1000, port) && !umad_status(umad));
+}
+
 static void inject_traps(int count, int interval_us)
 {
 	for (int i = 0; i < count; i++)

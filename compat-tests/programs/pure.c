@@ -113,7 +113,7 @@ static void probe_routes(void)
 		ib_dr_path_t path;
 		scramble(&path, sizeof path);
 		CASE("route/%zu", i);
-		printf("result %d\n", str2drpath(&path, routes[i], i % 3, i % 2 * 77));
+		printf("result %d\n", str2drpath(&path, routes[i], (int)(i % 4) - 1, i % 2 * 77));
 		show_bytes("path", &path, sizeof path);
 	}
 }

@@ -255,6 +255,19 @@ SCENARIO(closing_abandons_what_is_pending)
 	CHECK(sends == 4 && counter(port, "stale") == 4);
 }
 
+SCENARIO(a_late_packet_does_not_keep_an_idle_event_loop_spinning)
+{
+	struct pollfd device = { mad_rpc_portid(port), POLLIN, 0 };
+	delay_us = 20000;
+	submit(HEALTHY, 1);
+	EQUAL(first_burst(), 1);
+	madx_queue_close(queue);
+	queue = madx_queue_open(port);
+	EQUAL(poll(&device, 1, -1), 1);
+	expect_no_more();
+	EQUAL(poll(&device, 1, 0), 0);
+}
+
 static void *take_replies(void *count)
 {
 	for (struct madx_reply *reply; (reply = madx_queue_next(queue, -1)); madx_reply_free(reply))

@@ -230,6 +230,8 @@ SCENARIO(a_request_that_is_too_long_or_never_ends_frees_its_context)
 	madx_server_set(server, MADX_MAX_REQUEST, 500);
 	CHECK(!rmpp(DATA, 2, 0, 1, 0) && !rmpp(DATA, 0, 0, 2, 0) && !rmpp(DATA, 0, 0, 3, 0) && sent[25] == STOP);
 	CHECK(!rmpp(DATA, 2, 0, 1, 0) && !madx_server_next(server, 300) && sent[27] == 118 && madx_server_timeout(server) == -1);
+	madx_server_set(server, MADX_MAX_REQUEST, 1);
+	CHECK(ask(GET, 2));
 }
 
 SCENARIO(a_signal_or_a_removed_device_ends_the_wait)

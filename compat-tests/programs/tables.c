@@ -189,6 +189,60 @@ SCENARIO(a_long_request_fails_as_a_short_one_does)
 	EQUAL(madx_call(client_port, &rpc, SERVER, table())->status, 0x0c);
 }
 
+static void drive_until_sent(struct madx_queue *queue, uint64_t count)
+{
+	while (counter(client_port, "sent") < count)
+		CHECK(!madx_queue_next(queue, 0));
+}
+
+SCENARIO(tables_that_came_while_the_program_paused_are_not_timed_out)
+{
+	enum { TABLES = 4, SIZE = 60 * 216 };
+	struct madx_server *server = open_table_server(VENDOR);
+	struct madx_queue *queue = madx_queue_open(client_port);
+	ib_rpc_t rpc = table_request(VENDOR, IB_MAD_METHOD_GET_TABLE, 0, SIZE);
+	rpc.timeout = 300;
+	mad_rpc_set_retries(client_port, 1);
+	madx_queue_set(queue, MADX_PER_DESTINATION, TABLES);
+	for (int i = 0; i < TABLES; i++)
+		EQUAL(madx_queue_rpc(queue, &rpc, SERVER, NULL, i), 0);
+	drive_until_sent(queue, TABLES);
+	for (int i = 0; i < TABLES; i++)
+		EQUAL(madx_answer(madx_server_next(server, -1), 0, table(), SIZE, 0), 0);
+	drive_until_sent(queue, 2 * TABLES);
+	CHECK(!madx_server_next(server, 400));
+	for (int i = 0; i < TABLES; i++)
+		EQUAL(madx_queue_next(queue, -1)->size, SIZE);
+}
+
+static uint64_t tids[3];
+
+static void *answer_the_third_try(void *server)
+{
+	for (int try = 0; try < 3; try++) {
+		struct madx_request *request = madx_server_next(server, -1);
+		tids[try] = request->tid;
+		try < 2 ? madx_drop(request) : (void)madx_answer(request, 0, NULL, 0, 0);
+	}
+	return NULL;
+}
+
+SCENARIO(every_second_repeat_of_a_long_request_has_a_new_tid)
+{
+	ib_rpc_t rpc = table_request(VENDOR, IB_MAD_METHOD_SET, 2000, 0);
+	rpc.timeout = 300;
+	spawn(answer_the_third_try, open_table_server(VENDOR));
+	EQUAL(madx_call(client_port, &rpc, SERVER, table())->error, 0);
+	CHECK(tids[0] == tids[1] && tids[1] != tids[2]);
+}
+
+SCENARIO(a_device_that_refuses_the_agent_for_a_long_request_gives_a_reply)
+{
+	ib_rpc_t rpc = table_request(VENDOR, IB_MAD_METHOD_SET, 2000, 0);
+	fake.register_errno = EIO;
+	EQUAL(madx_call(client_port, &rpc, SERVER, table())->error, EIO);
+}
+
 int main(int argc, char **argv)
 {
 	open_two_devices();

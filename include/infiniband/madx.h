@@ -10,6 +10,7 @@
 #ifndef INFINIBAND_MADX_H
 #define INFINIBAND_MADX_H
 
+#include <errno.h>
 #include <infiniband/mad.h>
 #include <stddef.h>
 
@@ -58,7 +59,7 @@ struct madx_server;
 enum madx_server_option {
 	MADX_CONTEXTS = 1,       /* 1024, from 1: requests at once; more are answered BUSY */
 	MADX_REQUEST_TTL_MS = 2, /* 3200, from 1: one that waited longer for the program is dropped */
-	MADX_MAX_REQUEST = 3,    /* 1 MiB, from 1: one with more bytes of data is dropped */
+	MADX_MAX_REQUEST = 3,    /* 1 MiB, from 1: the most data in a request that comes by RMPP */
 	MADX_PKEY_INDEX = 4,     /* MADX_ANY_PKEY, 0..65535: the one partition to serve */
 	MADX_ACK_TIMEOUT_MS = 5, /* 2000, from 1: the wait for an ACK */
 	MADX_RESENDS = 6         /* 3, from 0: copies after the first, before a transfer is aborted */
@@ -153,7 +154,7 @@ int madx_queue_set(struct madx_queue *queue, enum madx_queue_option option, unsi
  * they may reach past the MAD. The request gets a TID of its own, whatever `rpc->trid` says.
  * Returns 0, or -1 with ENOMEM, or with EINVAL for a null pointer, an address that mad_rpc()
  * refuses or that names no port, a class with no agent on the port, a response method, or data
- * that does not fit.
+ * that does not fit. A long request may also fail with the kernel's errno for the agent it needs.
  */
 int madx_queue_rpc(struct madx_queue *queue,
                    const ib_rpc_t *rpc,

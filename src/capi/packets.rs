@@ -84,8 +84,8 @@ unsafe fn encode(
         if request.class == Class::DIRECTED_SMP && path.is_none_or(|path| path.hops().is_err()) {
             return Err(refuse_path(path));
         }
-        if request.tid == 0 {
-            request.tid = tid::for_program();
+        request.tid = tid::chosen_by_program(request.tid);
+        if (*rpc).tid == 0 {
             (*rpc).tid = request.tid;
         }
         request.emit_headers(&mut *mad, path.unwrap_or(&DrPath::LOCAL))?;

@@ -4,6 +4,7 @@ use super::Mailbox;
 use super::sync::Lock;
 use super::turnstile::Turnstile;
 use crate::error::{Error, Result};
+use crate::rmpp;
 use crate::time::{self, MILLISECOND, Micros, SECOND, Time};
 use crate::transport::Transport;
 use crate::wire::Packet;
@@ -33,6 +34,9 @@ pub trait Machine<T: Transport> {
 
     /// When there is work to do even without a packet.
     fn deadline(&self) -> Time;
+
+    /// When a timer of a request or transfer runs out.
+    fn timer(&self) -> Time;
 
     /// How many requests are under way.
     fn load(&self) -> usize;
@@ -75,8 +79,11 @@ impl<T: Transport, M: Machine<T>> Driver<T, M> {
         };
         let mut now = self.now();
         if !M::READS_AHEAD {
-            if let Some(item) = self.with(|machine| machine.take(&self.mailbox, now))? {
-                return Ok(item);
+            match self.with(|machine| machine.take(&self.mailbox, now)) {
+                Ok(None) => {}
+                Ok(Some(item)) => return Ok(item),
+                // A late packet would keep the descriptor readable, and an event loop spinning.
+                Err(error) => return self.read(now, Time::AT_ONCE).and(Err(error)),
             }
         }
         let mut wake = Time::AT_ONCE;
@@ -122,8 +129,13 @@ impl<T: Transport, M: Machine<T>> Driver<T, M> {
     /// Waits for one packet until `wake`, takes those behind it too, and returns the time.
     fn read(&self, mut now: Time, mut wake: Time) -> Result<Time> {
         let mut packet = Packet::empty();
-        // Enough for every awaited reply, but bounded, so that a flood cannot keep timers waiting.
-        for _ in 0..self.with(|machine| Ok(machine.load()))? + 64 {
+        // Bounded, so that a flood cannot keep timers waiting: enough for every awaited reply, and,
+        // before a timer may end a transfer, for a whole window of segments of each.
+        let load = self.with(|machine| Ok(machine.load()))?;
+        for count in 0..(load + 1) * (rmpp::WINDOW as usize + 1) {
+            if count >= load + 64 && self.with(|machine| Ok(machine.timer()))? > now {
+                break;
+            }
             let arrived = self.mailbox.port.post.receive(self.mailbox.id, &mut packet, now, wake);
             (now, wake) = (self.now(), Time::AT_ONCE);
             match arrived {

@@ -1,7 +1,7 @@
 //! Single packets, for programs that pair requests and replies themselves.
 
 use super::Port;
-use super::claims::Ticket;
+
 use super::switchboard::UNCLAIMED;
 use crate::address::PortId;
 use crate::error::{Error, Result};
@@ -20,11 +20,11 @@ impl<T: Transport> Port<T> {
         rmpp: Option<&rmpp::Header>,
         data: &[u8],
     ) -> Result<()> {
-        let tid = if request.tid == 0 { tid::for_program() } else { request.tid };
+        let tid = tid::chosen_by_program(request.tid);
         let mut packet = Packet::empty();
         self.compose(&mut packet, &Request { tid, ..*request }, to, rmpp, data)?;
         request.tid = tid;
-        self.post.lock().board.expect_unclaimed(Ticket::of(&packet.mad));
+
         self.tell(Event::Posting(&packet));
         self.post.send(&mut packet, self.settings.timeout_ms(request.timeout_ms))
     }

@@ -29,9 +29,6 @@ pub struct Switchboard {
     /// An empty one that has been closed, kept because every blocking call opens one.
     spare: Option<MailboxId>,
     claims: Claims<MailboxId>,
-    /// Tickets of past exchanges that the program has sent again itself, so that their replies are
-    /// wanted after all.
-    reused: VecDeque<Ticket>,
     services: Vec<Service>,
 }
 
@@ -49,7 +46,7 @@ impl Switchboard {
             mailboxes: Slab::with_capacity(4),
             spare: None,
             claims: Claims::new(),
-            reused: VecDeque::new(),
+
             services: Vec::new(),
         };
         board.open();
@@ -108,14 +105,6 @@ impl Switchboard {
         }
     }
 
-    /// Notes a request whose reply the program will read itself.
-    pub fn expect_unclaimed(&mut self, ticket: Ticket) {
-        if ticket.is_from_recent_exchange() && !self.reused.contains(&ticket) {
-            self.reused.truncate(MAILBOX_LIMIT - 1);
-            self.reused.push_front(ticket);
-        }
-    }
-
     /// The mailbox that a packet belongs in, or the counter under which it is thrown away.
     #[inline(always)]
     pub fn sort(&self, packet: &Packet) -> Result<MailboxId, Counter> {
@@ -127,7 +116,7 @@ impl Switchboard {
             if let Some(mailbox) = self.claims.owner(ticket) {
                 return Ok(mailbox);
             }
-            if ticket.is_from_recent_exchange() && !self.reused.contains(&ticket) {
+            if ticket.is_from_recent_exchange() {
                 return Err(Counter::Stale);
             }
         }

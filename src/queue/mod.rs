@@ -11,7 +11,7 @@ pub use options::Options;
 pub use tables::{TableQuery, sa_table};
 
 use crate::address::PortId;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::port::{Driver, Mailbox, Port};
 use crate::transaction::{Answer, Order};
 use crate::transport::Transport;
@@ -75,6 +75,8 @@ pub fn call<T: Transport>(
     data: &[u8],
 ) -> Result<Reply> {
     let queue = Queue::open(Arc::clone(port));
-    queue.submit(request, to, data, 0)?;
-    queue.next(-1)
+    match queue.submit(request, to, data, 0) {
+        Err(error @ Error::Device(_)) => Ok(Reply { tag: 0, outcome: Err(error) }),
+        submitted => submitted.and_then(|()| queue.next(-1)),
+    }
 }

@@ -263,6 +263,10 @@ impl<T: Transport> Machine<T> for Schedule {
         overdue.min(self.work.deadlines.earliest())
     }
 
+    fn timer(&self) -> Time {
+        self.work.deadlines.earliest()
+    }
+
     fn load(&self) -> usize {
         self.work.flights.len()
     }

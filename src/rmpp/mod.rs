@@ -6,7 +6,7 @@ mod sender;
 #[cfg(test)]
 mod tests;
 
-pub use receiver::{Receiver, first_length_fits};
+pub use receiver::{Receiver, WINDOW, first_length_fits};
 pub use sender::Sender;
 
 use crate::error::Error;

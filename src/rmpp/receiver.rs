@@ -6,7 +6,7 @@ use crate::wire::rmpp::{Header, flag};
 use crate::wire::{MAD_SIZE, Mad};
 
 /// How many segments the sender may be ahead: one for each bit of `Receiver::early`.
-const WINDOW: u32 = u64::BITS;
+pub const WINDOW: u32 = u64::BITS;
 /// A transfer may take the kernel's 40 seconds, and some more for each segment that has come.
 const TIME_TO_START_WITH: Micros = 40 * SECOND;
 const TIME_PER_SEGMENT: Micros = 50 * MILLISECOND;

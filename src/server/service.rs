@@ -130,8 +130,6 @@ impl Service {
             let receiver = Receiver::new(now, mad, self.options.max_request, self.options.pace);
             let id = self.contexts.open(Key::of(packet), back, Some(Box::new(receiver)));
             self.step(mailbox, id, |service| service.on_known(mailbox, now, id, packet));
-        } else if mad.data_area().len() > self.options.max_request {
-            return Err(Counter::Dropped);
         } else {
             let id = self.contexts.open(Key::of(packet), back, None);
             self.hand_over(arrived, id, mad.clone(), mad[mad.data_area()].to_vec());
@@ -293,6 +291,10 @@ impl<T: Transport> Machine<T> for Service {
 
     fn deadline(&self) -> Time {
         if self.ready.is_empty() { self.contexts.deadlines.earliest() } else { Time::AT_ONCE }
+    }
+
+    fn timer(&self) -> Time {
+        self.contexts.deadlines.earliest()
     }
 
     fn load(&self) -> usize {

@@ -140,6 +140,11 @@ impl Transaction {
                 Err(fault) => self.fail(mailbox, fault),
             },
             (Phase::Awaiting(_), _) if !self.tries.are_left() => Err(Error::Silence),
+            // A slow peer needs the old TID, and a kernel's RMPP a new one, so they take turns.
+            (Phase::Awaiting(_), _) if self.tries.made() % 2 == 0 => {
+                self.draw_tid(mailbox);
+                self.ask(mailbox, now)
+            }
             (Phase::Awaiting(_) | Phase::BackingOff(_), _) => self.ask(mailbox, now),
             (Phase::Receiving(receiver, route), _) => match receiver.on_deadline(now) {
                 Ok(ack) => {
@@ -286,10 +291,14 @@ impl Transaction {
     /// The kernel swallows a second transfer under the TID of one that it has finished.
     fn renew_tid<T: Transport>(&mut self, mailbox: &Mailbox<T>, reply: &Mad) {
         if self.sender.is_some() || Header::of(reply).is_some() {
-            mailbox.release(self.ticket());
-            let tid = mailbox.claim(self.class());
-            self.request.set_tid(tid);
+            self.draw_tid(mailbox);
         }
+    }
+
+    fn draw_tid<T: Transport>(&mut self, mailbox: &Mailbox<T>) {
+        mailbox.release(self.ticket());
+        let tid = mailbox.claim(self.class());
+        self.request.set_tid(tid);
     }
 
     fn with_tries<T: Transport>(

@@ -64,7 +64,7 @@ pub unsafe extern "C" fn madx_queue_set(
 /// they may reach past the MAD. The request gets a TID of its own, whatever `rpc->trid` says.
 /// Returns 0, or -1 with ENOMEM, or with EINVAL for a null pointer, an address that mad_rpc()
 /// refuses or that names no port, a class with no agent on the port, a response method, or data
-/// that does not fit.
+/// that does not fit. A long request may also fail with the kernel's errno for the agent it needs.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madx_queue_rpc(
     queue: *mut Queue,
