@@ -10,7 +10,7 @@ use std::ffi::{c_char, c_int, c_long, c_uint, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use super::boundary::{entry, hold, into_handle, required};
+use super::boundary::{entry, hold, into_handle, io_entry, required};
 use super::messages::*;
 use super::opening::Opening;
 use super::performance::*;
@@ -50,10 +50,9 @@ pub unsafe extern "C" fn madrpc_init(
 ) {
     // SAFETY: the pointer rules.
     let opening = unsafe { Opening::new(dev_name, dev_port, mgmt_classes, num_classes) };
-    GLOBAL.store(
-        into_handle(opening.single().unwrap_or_else(|failure| opening.exit(failure))),
-        Ordering::Release,
-    );
+    let port =
+        io_entry(|| opening.single().map(into_handle).map_err(|failure| opening.exit(failure)));
+    GLOBAL.store(port, Ordering::Release);
 }
 
 /// Has the first `len` bytes, 256 at most, of the next request on any port copied to `madbuf`.

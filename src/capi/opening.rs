@@ -162,7 +162,6 @@ fn open(name: &PortName) -> Result<Arc<Port>, Refusal> {
     let mut device = Umad::open(name)?;
     if let Some(file) = environment::variable("LIBIBMAD_CAPTURE") {
         device.capture_to(&file);
-        report::capture_trouble();
     }
     Ok(Arc::new(Port::new(device, report::event)))
 }

@@ -5,7 +5,7 @@
 
 use std::ffi::{c_char, c_int, c_uint};
 
-use super::boundary::{entry, hold, into_handle, reclaim, required};
+use super::boundary::{entry, hold, into_handle, io_entry, reclaim, required};
 use super::environment;
 use super::opening::{Half, Opening};
 use super::types::{PairHalf, Port, PortPair};
@@ -25,7 +25,7 @@ pub unsafe extern "C" fn mad_rpc_open_port(
     num_classes: c_int,
 ) -> *mut Port {
     environment::apply_debug_level();
-    entry(|| {
+    io_entry(|| {
         // SAFETY: the pointer rules.
         let opening = unsafe { Opening::new(dev_name, dev_port, mgmt_classes, num_classes) };
         opening
@@ -51,7 +51,7 @@ pub unsafe extern "C" fn mad_rpc_open_port2(
     environment::apply_debug_level();
     // SAFETY: the pointer rules. The pair is C memory, because programs that close its halves one
     // by one then free it.
-    entry(|| unsafe {
+    io_entry(|| unsafe {
         let opening = Opening::new(dev_name, dev_port, mgmt_classes, num_classes);
         let (smi, gsi) = opening
             .pair(enforce_smi != 0)

@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use file::CaptureFile;
@@ -59,7 +59,8 @@ impl Capture {
 /// The file and the reason, once, after recording has failed.
 #[inline(always)]
 pub fn new_trouble() -> Option<&'static String> {
-    let is_new = TROUBLE_IS_NEW.load(Relaxed) && TROUBLE_IS_NEW.swap(false, Relaxed);
+    let is_new =
+        TROUBLE_IS_NEW.load(Ordering::Relaxed) && TROUBLE_IS_NEW.swap(false, Ordering::Acquire);
     is_new.then(|| TROUBLE.get())?
 }
 
@@ -70,7 +71,7 @@ fn attempt<T>(path: &Path, work: impl FnOnce() -> std::io::Result<T>) -> Option<
     work()
         .inspect_err(|error| {
             if TROUBLE.set(format!("{}: {error}", path.display())).is_ok() {
-                TROUBLE_IS_NEW.store(true, Relaxed);
+                TROUBLE_IS_NEW.store(true, Ordering::Release);
             }
         })
         .ok()

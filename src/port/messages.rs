@@ -1,7 +1,6 @@
 //! Single packets, for programs that pair requests and replies themselves.
 
 use super::Port;
-
 use super::switchboard::UNCLAIMED;
 use crate::address::PortId;
 use crate::error::{Error, Result};
@@ -24,7 +23,6 @@ impl<T: Transport> Port<T> {
         let mut packet = Packet::empty();
         self.compose(&mut packet, &Request { tid, ..*request }, to, rmpp, data)?;
         request.tid = tid;
-
         self.tell(Event::Posting(&packet));
         self.post.send(&mut packet, self.settings.timeout_ms(request.timeout_ms))
     }

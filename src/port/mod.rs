@@ -1,4 +1,4 @@
-//! An open port: its agents and settings, and the only locks, clock and blocking loops.
+//! An open port: its agents and settings, and the engine's locks, clock and blocking loops.
 
 mod agents;
 mod claims;

@@ -46,7 +46,6 @@ impl Switchboard {
             mailboxes: Slab::with_capacity(4),
             spare: None,
             claims: Claims::new(),
-
             services: Vec::new(),
         };
         board.open();

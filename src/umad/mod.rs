@@ -111,14 +111,12 @@ impl Umad {
 
     /// Records this port's MADs in the named file, as far as that can be written.
     pub fn capture_to(&mut self, file: &OsStr) {
-        let earlier = errno();
         let local = self.name.info().map_or_else(Endpoint::default, |info| {
             let mut gid = [0; 16];
             gid.copy_from_slice([info.gid_prefix, info.guid].map(u64::to_ne_bytes).as_flattened());
             Endpoint { lid: info.base_lid as u16, gid }
         });
         self.capture = Capture::open(file, file_size_limit, local);
-        set_errno(earlier);
     }
 
     #[inline(always)]
