@@ -15,31 +15,28 @@ HEADERS := $(wildcard include/infiniband/*.h)
 DIST := $(abspath $(CARGO_TARGET_DIR))/dist
 RELEASE := libibmad-rs-$(VERSION)
 RELEASED_FILES := .ci .gitignore Cargo.lock Cargo.toml LICENSE Makefile README.md benches build.rs \
-	compat-tests debian docs examples include libibmad.map man pkgconfig rpm rustfmt.toml scripts src
+	compat-tests debian docs examples include libibmad.map make man pkgconfig rpm rustfmt.toml scripts src
 # The tests and the demo use the library as installed here.
 WORK := $(abspath $(CARGO_TARGET_DIR))/work
 STAGE := $(WORK)/prefix
 # Debian's pytest belongs to Debian's Python, whatever else is on PATH.
 PYTHON ?= /usr/bin/python3
 
-# How deep the model check of the threads' hand-over goes.
-export LOOM_MAX_PREEMPTIONS ?= 4
-
 BUILD_PACKAGES := gcc libc6-dev libibumad3
 FABRIC_PACKAGES := ibsim-utils libumad2sim0 opensm infiniband-diags libibnetdisc-dev
-GUEST_PACKAGES := qemu-system-x86 cpio iproute2
 TEST_PACKAGES := g++ binutils pkg-config shellcheck python3-pytest libibmad-dev libibumad-dev \
-	valgrind strace tshark mstflint $(GUEST_PACKAGES)
+	valgrind strace tshark mstflint
 DEB_PACKAGES := build-essential debhelper fakeroot
 PACKAGING_TEST_PACKAGES := $(DEB_PACKAGES) lintian debootstrap rpm git man-db
 
 absolute = $(if $(filter /%,$(firstword $1)/),$1,$(CURDIR)/$1)
 
-.PHONY: all install uninstall stage headers dist deb rpm demo test lint unit-tests compat-tests \
-	toolchains bench clean
+.PHONY: all install uninstall stage headers demo test compat-tests toolchains bench clean
 .NOTPARALLEL:
 
 all: $(LIBRARY)
+
+include $(sort $(wildcard make/*.mk))
 
 # A rule with prerequisites, so that `sudo make install` after `make` needs no cargo.
 $(LIBRARY): $(SOURCES)
@@ -72,27 +69,6 @@ stage:
 headers:
 	UPDATE_HEADERS=1 $(CARGO) test --locked headers
 
-# Leaves the unpacked tree beside the archive, and the packages are built from these.
-dist:
-	rm -rf "$(DIST)/$(RELEASE)"
-	mkdir -p "$(DIST)/$(RELEASE)/.cargo"
-	cp -R $(RELEASED_FILES) "$(DIST)/$(RELEASE)"
-	$(CARGO) vendor --quiet --locked --respect-source-config "$(DIST)/$(RELEASE)/vendor"
-	printf '%s\n' 'source.crates-io.replace-with = "vendored"' 'source.vendored.directory = "vendor"' \
-		> "$(DIST)/$(RELEASE)/.cargo/config.toml"
-	tar -C "$(DIST)" --sort=name --owner=0 --group=0 --numeric-owner --exclude=__pycache__ \
-		-czf "$(DIST)/$(RELEASE).tar.gz" $(RELEASE)
-
-deb: dist
-	@scripts/need-packages.sh $(BUILD_PACKAGES) $(DEB_PACKAGES)
-	cd "$(DIST)/$(RELEASE)" && MAKEFLAGS= dpkg-buildpackage --build=binary --no-sign -Ppkg.libibmad-rs.rustup
-
-# --nodeps, because rpm knows nothing of a Rust from rustup, nor of anything on Debian.
-rpm: dist
-	@scripts/need-packages.sh $(BUILD_PACKAGES) rpm
-	MAKEFLAGS= rpmbuild -bb --nodeps --define "_topdir $(DIST)/rpmbuild" --define "_sourcedir $(DIST)" \
-		--define "_rpmdir $(DIST)" rpm/libibmad-rs.spec
-
 demo:
 	@scripts/need-packages.sh $(BUILD_PACKAGES) $(FABRIC_PACKAGES)
 	@$(MAKE) -s stage
@@ -101,17 +77,6 @@ demo:
 test:
 	@scripts/need-packages.sh $(BUILD_PACKAGES) $(FABRIC_PACKAGES) $(TEST_PACKAGES) $(PACKAGING_TEST_PACKAGES)
 	@$(MAKE) --no-print-directory lint unit-tests compat-tests
-
-lint:
-	$(CARGO) fmt --check
-	$(CARGO) check --locked
-	$(CARGO) clippy --locked --all-targets -- -D warnings
-	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
-	shellcheck .ci/run scripts/*.sh debian/*inst debian/*rm
-
-unit-tests:
-	$(CARGO) test --locked
-	$(CARGO) test --locked --features model-check handover_model
 
 # ONLY=expression chooses tests by name.
 compat-tests: stage

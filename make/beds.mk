@@ -1,0 +1,4 @@
+# What the test beds with a real kernel need.
+
+GUEST_PACKAGES := qemu-system-x86 cpio iproute2
+TEST_PACKAGES += $(GUEST_PACKAGES)
