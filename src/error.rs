@@ -1,5 +1,7 @@
 //! What can go wrong, and the `errno` that says so.
 
+pub use nix::errno::Errno;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,7 +11,7 @@ pub enum Error {
     /// The last try ran its full timeout without an answer.
     Silence,
     /// The last try came back undelivered before its timeout, with this `errno`.
-    Bounced(i32),
+    Bounced(Errno),
     /// A reply with this error status.
     Status(u16),
     /// More redirects than the limit.
@@ -36,31 +38,31 @@ pub enum Error {
     NotYet,
     NoMemory,
     /// The device refused a packet, with this `errno`.
-    Send(i32),
+    Send(Errno),
     /// The device could not be read, with this `errno`.
-    Receive(i32),
+    Receive(Errno),
     /// The device could not be opened or an agent registered, with this `errno`.
-    Device(i32),
+    Device(Errno),
 }
 
 impl Error {
-    pub fn errno(self) -> i32 {
+    pub fn errno(self) -> Errno {
         match self {
-            Self::Invalid => libc::EINVAL,
-            Self::Silence => libc::ETIMEDOUT,
-            Self::Status(_) => libc::EIO,
-            Self::RedirectLoop => libc::ELOOP,
-            Self::MoreThanOneMad => libc::ENOSPC,
-            Self::Protocol => libc::EPROTO,
-            Self::Aborted => libc::ECONNABORTED,
-            Self::TooLarge => libc::EMSGSIZE,
-            Self::Unreachable => libc::EHOSTUNREACH,
-            Self::NothingLeft => libc::ENOENT,
-            Self::Closed => libc::ECANCELED,
-            Self::AlreadyServed => libc::EBUSY,
-            Self::Interrupted => libc::EINTR,
-            Self::NotYet => libc::EAGAIN,
-            Self::NoMemory => libc::ENOMEM,
+            Self::Invalid => Errno::EINVAL,
+            Self::Silence => Errno::ETIMEDOUT,
+            Self::Status(_) => Errno::EIO,
+            Self::RedirectLoop => Errno::ELOOP,
+            Self::MoreThanOneMad => Errno::ENOSPC,
+            Self::Protocol => Errno::EPROTO,
+            Self::Aborted => Errno::ECONNABORTED,
+            Self::TooLarge => Errno::EMSGSIZE,
+            Self::Unreachable => Errno::EHOSTUNREACH,
+            Self::NothingLeft => Errno::ENOENT,
+            Self::Closed => Errno::ECANCELED,
+            Self::AlreadyServed => Errno::EBUSY,
+            Self::Interrupted => Errno::EINTR,
+            Self::NotYet => Errno::EAGAIN,
+            Self::NoMemory => Errno::ENOMEM,
             Self::Bounced(errno)
             | Self::Send(errno)
             | Self::Receive(errno)
@@ -71,6 +73,15 @@ impl Error {
     /// Whether every try was made and none was answered.
     pub fn is_timeout(self) -> bool {
         matches!(self, Self::Silence | Self::Bounced(_))
+    }
+}
+
+/// The `errno` with this number. One that has no name, such as the kernel's own ENOTSUPP, becomes
+/// EIO, so that a failure never reports 0.
+pub fn errno_from(number: i32) -> Errno {
+    match Errno::from_raw(number) {
+        Errno::UnknownErrno => Errno::EIO,
+        known => known,
     }
 }
 

@@ -3,7 +3,7 @@
 //! The kernel ends a try with a timeout notice and refuses the same TID until then. So a retry
 //! waits for the notice, and a deadline of our own is only the backstop for a missing one.
 
-use crate::error::{Error, Result};
+use crate::error::{Errno, Error, Result, errno_from};
 use crate::time::{self, MILLISECOND, Micros, Time};
 
 /// How long after the timeout a notice counts as missing.
@@ -102,7 +102,7 @@ impl Tries {
         } else if self.are_left() {
             self.next(now, send)
         } else {
-            Err(if is_early { Error::Bounced(errno) } else { Error::Silence })
+            Err(if is_early { Error::Bounced(errno_from(errno)) } else { Error::Silence })
         }
     }
 
@@ -124,7 +124,7 @@ impl Tries {
         let was_refused = self.next_offer.take().is_some();
         match send() {
             // A try without end cannot outwait a refusal that lasts.
-            Err(Error::Send(libc::EINVAL))
+            Err(Error::Send(Errno::EINVAL))
                 if self.tid_was_used
                     && (self.patience.timeout_ms >= 0 || now < self.began + BACKSTOP) =>
             {
@@ -166,7 +166,7 @@ mod tests {
         assert_eq!((tries.made(), tries.deadline()), (2, ms(2103)));
         assert_eq!(
             tries.clone().on_notice(ms(1004), TIMEOUT, || unreachable!()),
-            Err(Error::Bounced(TIMEOUT))
+            Err(Error::Bounced(Errno::ETIMEDOUT))
         );
         assert_eq!(tries.on_notice(ms(2005), TIMEOUT, || unreachable!()), Err(Error::Silence));
     }
@@ -182,7 +182,7 @@ mod tests {
     #[test]
     fn a_try_that_the_kernel_refuses_goes_out_when_the_notice_comes() {
         let mut tries = started(2);
-        tries.on_deadline(ms(1100), || Err(Error::Send(libc::EINVAL))).unwrap();
+        tries.on_deadline(ms(1100), || Err(Error::Send(Errno::EINVAL))).unwrap();
         assert_eq!(tries.deadline(), ms(1110));
         let mut sent = false;
         tries
@@ -198,7 +198,7 @@ mod tests {
     #[test]
     fn a_refused_first_send_is_an_error() {
         let mut tries = Tries::new(Patience { timeout_ms: 1000, tries: 3 });
-        let refused = Err(Error::Send(libc::EINVAL));
+        let refused = Err(Error::Send(Errno::EINVAL));
         assert_eq!(tries.next(ms(0), || refused), refused);
     }
 }

@@ -4,9 +4,8 @@ use std::ffi::{CStr, c_char, c_int};
 use std::sync::Arc;
 use std::{ptr, slice};
 
-use crate::error::{Error, Result};
+use crate::error::{Errno, Error, Result};
 use crate::text::Text;
-use crate::umad::set_errno;
 
 /// The value that a C function returns for failure.
 pub trait Failure {
@@ -50,13 +49,13 @@ pub fn io_entry<T: Failure>(body: impl FnOnce() -> Result<T>) -> T {
     entry(|| {
         let outcome = body();
         super::report::capture_trouble();
-        outcome.inspect(|_| set_errno(0))
+        outcome.inspect(|_| Errno::clear())
     })
 }
 
 #[cold]
 fn fail<T: Failure>(error: Error) -> T {
-    set_errno(error.errno());
+    error.errno().set();
     T::VALUE
 }
 

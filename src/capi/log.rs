@@ -6,6 +6,7 @@ use std::fmt::{self, Write};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
+use crate::error::Errno;
 use crate::text::Text;
 
 /// Programs write this directly, so it is read afresh each time.
@@ -109,13 +110,13 @@ pub fn line(level: Level, tag: &str, message: fmt::Arguments) {
 }
 
 /// An `errno` in the C library's words.
-pub struct Cause(pub c_int);
+pub struct Cause(pub Errno);
 
 impl fmt::Display for Cause {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let mut words = [0u8; 128];
         // SAFETY: the buffer has the size given.
-        unsafe { libc::strerror_r(self.0, words.as_mut_ptr().cast(), words.len()) };
+        unsafe { libc::strerror_r(self.0 as c_int, words.as_mut_ptr().cast(), words.len()) };
         out.write_str(&CStr::from_bytes_until_nul(&words).unwrap_or_default().to_string_lossy())
     }
 }

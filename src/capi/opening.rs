@@ -10,7 +10,7 @@ use super::register::register_client;
 use super::types::Port;
 use super::{environment, report};
 use crate::error::{Error, Result};
-use crate::umad::{self, Obstacle, PortName, Refusal, Umad};
+use crate::umad::{self, OpenFailure, PortName, Refusal, Umad};
 use crate::wire::Class;
 
 const TOO_MANY_CLASSES: c_int = 256;
@@ -110,12 +110,12 @@ impl Opening<'_> {
     /// Adds the cause and the cure, where they can be told.
     fn explain(&self, step: Step, error: Error) {
         let obstacle = match step {
-            Step::Library => Obstacle::to_opening(&self.name, false, error.errno()),
+            Step::Library => OpenFailure::to_opening(&self.name, false, error.errno()),
             Step::Device { needs_smi } => {
-                Obstacle::to_opening(&self.name, needs_smi, error.errno())
+                OpenFailure::to_opening(&self.name, needs_smi, error.errno())
             }
             Step::Client(class) if Class::try_from(class).is_ok_and(Class::is_smp) => {
-                Obstacle::to_subnet_management(&self.name, error.errno())
+                OpenFailure::to_subnet_management(&self.name, error.errno())
             }
             Step::Client(_) | Step::Classes(_) => None,
         };

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::contexts::{Context, Contexts, Incoming, Key, Phase};
 use super::response::{self, Response};
 use super::{Options, Route};
-use crate::error::{Error, Result};
+use crate::error::{Errno, Error, Result};
 use crate::event::Counter;
 use crate::port::{Machine, Mailbox};
 use crate::rmpp::{self, Fault, Receiver, Sender, Step};
@@ -50,7 +50,7 @@ impl Service {
                 let sent = mailbox.send(self.agent, self.contexts.get(id).route, mad, 0);
                 // The kernel refuses a copy of a response that it has not finished sending.
                 let is_on_its_way =
-                    sent == Err(Error::Send(libc::EINVAL)) && self.contexts.is_repeat(id);
+                    sent == Err(Error::Send(Errno::EINVAL)) && self.contexts.is_repeat(id);
                 self.forget(id);
                 return if is_on_its_way { Ok(()) } else { sent };
             }

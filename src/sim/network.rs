@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::nodes;
 use crate::address::PortId;
-use crate::error::{Error, Result};
+use crate::error::{Errno, Error, Result};
 use crate::port::Port;
 use crate::retry::Patience;
 use crate::time::{self, MILLISECOND, Micros, Time};
@@ -218,7 +218,7 @@ impl World {
             && Header::of(&packet.mad).is_none()
             && self.kernel(lid).waiting.contains_key(&key)
         {
-            return Err(Error::Send(libc::EINVAL));
+            return Err(Error::Send(Errno::EINVAL));
         }
         if let Some(log) = &mut self.log {
             log.push((now, u16::from_be_bytes(packet.envelope.route.lid), packet.mad.clone()));

@@ -5,18 +5,18 @@ mod bell;
 mod buffer;
 mod devices;
 mod ffi;
-mod obstacle;
+mod open_failure;
 
 use std::ffi::{OsStr, c_int};
 use std::time::SystemTime;
 
 pub use buffer::{BUFFER_SIZE, Buffer};
 pub use devices::PortName;
-pub use obstacle::Obstacle;
+pub use open_failure::OpenFailure;
 
 use crate::address::{PortId, is_unicast};
 use crate::capture::{Capture, Direction, Endpoint};
-use crate::error::{Error, Result};
+use crate::error::{Errno, Error, Result, errno_from};
 use crate::time::Time;
 use crate::transport::{Registration, Transport};
 use crate::wire::{Agent, MAD_SIZE, Packet};
@@ -28,7 +28,7 @@ pub struct Umad {
 }
 
 pub fn init() -> Result<()> {
-    if ffi::umad_init() < 0 { Err(Error::Device(libc::ENODEV)) } else { Ok(()) }
+    if ffi::umad_init() < 0 { Err(Error::Device(Errno::ENODEV)) } else { Ok(()) }
 }
 
 #[inline]
@@ -45,12 +45,12 @@ pub fn set_errno(errno: c_int) {
 
 /// Runs a libibumad call. Its result is often just -EIO or -EPERM, with the cause in `errno`.
 #[inline]
-fn checked(call: impl FnOnce() -> c_int) -> Result<c_int, c_int> {
+fn checked(call: impl FnOnce() -> c_int) -> Result<c_int, Errno> {
     set_errno(0);
     match (call(), errno()) {
         (result @ 0.., _) => Ok(result),
-        (negated, 0) => Err(-negated),
-        (_, cause) => Err(cause),
+        (negated, 0) => Err(errno_from(-negated)),
+        (_, cause) => Err(errno_from(cause)),
     }
 }
 
@@ -58,20 +58,22 @@ fn checked(call: impl FnOnce() -> c_int) -> Result<c_int, c_int> {
 #[derive(Clone, Copy, Debug)]
 pub struct Refusal {
     /// Its result, as an `errno`.
-    pub code: c_int,
+    pub code: Errno,
     /// What it left in `errno`, which is what programs have always seen.
     pub error: Error,
 }
 
 impl Refusal {
-    pub const NO_DEVICE: Self = Self { code: libc::ENODEV, error: Error::Device(libc::EIO) };
+    pub const NO_DEVICE: Self = Self { code: Errno::ENODEV, error: Error::Device(Errno::EIO) };
 
     fn check(call: impl FnOnce() -> c_int) -> Result<c_int, Self> {
         set_errno(0);
         match (call(), errno()) {
             (result @ 0.., _) => Ok(result),
-            (negated, 0) => Err(Self { code: -negated, ..Self::NO_DEVICE }),
-            (negated, cause) => Err(Self { code: -negated, error: Error::Device(cause) }),
+            (negated, 0) => Err(Self { code: errno_from(-negated), ..Self::NO_DEVICE }),
+            (negated, cause) => {
+                Err(Self { code: errno_from(-negated), error: Error::Device(errno_from(cause)) })
+            }
         }
     }
 }
@@ -166,11 +168,11 @@ fn file_size_limit() -> u64 {
     limit.rlim_cur
 }
 
-fn nothing_or_error(errno: c_int) -> Result<bool> {
+fn nothing_or_error(errno: Errno) -> Result<bool> {
     match errno {
         // ENOSPC: the program read the long message itself, and another has taken its place.
-        libc::ETIMEDOUT | libc::EAGAIN | libc::ENOSPC => Ok(false),
-        libc::EINTR => Err(Error::Interrupted),
+        Errno::ETIMEDOUT | Errno::EAGAIN | Errno::ENOSPC => Ok(false),
+        Errno::EINTR => Err(Error::Interrupted),
         _ => Err(Error::Receive(errno)),
     }
 }
@@ -226,7 +228,7 @@ impl Transport for Umad {
                 self.record_arrival(packet);
                 Ok(true)
             }
-            Err(libc::ENOSPC) => self.receive_long(packet, length),
+            Err(Errno::ENOSPC) => self.receive_long(packet, length),
             Err(errno) => nothing_or_error(errno),
         }
     }

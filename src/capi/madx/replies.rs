@@ -10,7 +10,7 @@ use super::{data_pointer, narrow};
 use crate::address::PortId;
 use crate::capi::boundary::{bytes, hold, io_entry, payload, required};
 use crate::capi::types::{Port, Rpc, status_of};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::queue::{self, TableQuery};
 use crate::wire::Request;
 
@@ -32,7 +32,7 @@ pub(super) fn hand_out(queue::Reply { tag, outcome }: queue::Reply) -> *mut Repl
     let answer = outcome.unwrap_or_default();
     Box::into_raw(Box::new(Reply {
         tag,
-        error: error.map_or(0, Error::errno),
+        error: error.map_or(0, |error| error.errno() as c_int),
         status: status_of(error.map_or(Ok(()), Err)).into(),
         data: data_pointer(&answer.data),
         size: answer.data.len(),

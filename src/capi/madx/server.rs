@@ -10,7 +10,7 @@ use super::{data_pointer, narrow, within};
 use crate::address::PortId;
 use crate::capi::boundary::{bytes, entry, hold, into_handle, io_entry, items, reclaim, required};
 use crate::capi::types::Port;
-use crate::error::{Error, Result};
+use crate::error::{Errno, Error, Result};
 use crate::field::{IB_SA_COMPMASK_F, IB_SA_MKEY_F};
 use crate::server::{Answer, Incoming, Options, Route};
 use crate::time::{MILLISECOND, Micros};
@@ -163,7 +163,7 @@ pub unsafe extern "C" fn madx_answer(
         drop(Box::from_raw(request));
         // The kernel's own errno could be taken for one that leaves the request alive.
         sent.map(|()| 0)
-            .map_err(|error| if error == Error::Closed { error } else { Error::Send(libc::ECOMM) })
+            .map_err(|error| if error == Error::Closed { error } else { Error::Send(Errno::ECOMM) })
     })
 }
 

@@ -6,12 +6,13 @@ use std::path::Path;
 
 use super::devices::{self, PortName};
 use super::ffi::PortInfo;
+use crate::error::Errno;
 
 /// It exists while the module is loaded.
 const UMAD_IN_SYSFS: &str = "/sys/class/infiniband_mad/abi_version";
 const FIRST_DEVICE_FILE: &str = "/dev/infiniband/umad0";
 
-pub enum Obstacle {
+pub enum OpenFailure {
     NoDevice,
     /// With the names of the devices that there are.
     NoSuchPort(String),
@@ -23,10 +24,10 @@ pub enum Obstacle {
     NoSubnetManagement,
 }
 
-impl Obstacle {
+impl OpenFailure {
     /// After libibumad has failed to find or open the port, with this `errno`.
-    pub fn to_opening(name: &PortName, needs_smi: bool, errno: i32) -> Option<Self> {
-        if matches!(errno, libc::EACCES | libc::EPERM) {
+    pub fn to_opening(name: &PortName, needs_smi: bool, errno: Errno) -> Option<Self> {
+        if matches!(errno, Errno::EACCES | Errno::EPERM) {
             return Some(Self::NoPermission);
         }
         // libibumad could then not read sysfs either, and would find no device.
@@ -42,17 +43,17 @@ impl Obstacle {
             _ if ports.is_empty() => Self::among(&devices::all()),
             _ if needs_smi && lacks_smi() => Self::NoSubnetManagement,
             _ if !Path::new(UMAD_IN_SYSFS).exists() => Self::NoModule,
-            libc::ENOENT if !Path::new(FIRST_DEVICE_FILE).exists() => Self::NoDeviceFile,
+            Errno::ENOENT if !Path::new(FIRST_DEVICE_FILE).exists() => Self::NoDeviceFile,
             _ if ports.iter().all(PortInfo::is_ethernet) => Self::Ethernet,
             _ => return None,
         })
     }
 
     /// After the kernel has refused a client for subnet management, with this `errno`.
-    pub fn to_subnet_management(name: &PortName, errno: i32) -> Option<Self> {
+    pub fn to_subnet_management(name: &PortName, errno: Errno) -> Option<Self> {
         match ports_meant_by(name).first() {
             Some(port) if port.is_ethernet() => Some(Self::Ethernet),
-            _ => (errno == libc::EPROTONOSUPPORT).then_some(Self::NoSubnetManagement),
+            _ => (errno == Errno::EPROTONOSUPPORT).then_some(Self::NoSubnetManagement),
         }
     }
 
@@ -78,7 +79,7 @@ fn ports_meant_by(name: &PortName) -> Vec<PortInfo> {
         .collect()
 }
 
-impl fmt::Display for Obstacle {
+impl fmt::Display for OpenFailure {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(match self {
             Self::NoDevice => {
