@@ -11,8 +11,10 @@ from pathlib import Path
 
 from beds.costs import query_costs, two_library_program
 from beds.fabric import simulated_fabric
-from beds.guest import run_in_guest
+from beds.guest import booted
+from beds.kernels import debian_12
 from beds.libraries import OURS, ROOT, Library, distribution, fake_umad, program, rdma_core_65, run
+from beds.roce import add_soft_roce
 
 BENCHES = ROOT / "benches"
 REFERENCE = rdma_core_65() or distribution()
@@ -69,8 +71,9 @@ def tables() -> None:
 
 
 def guest() -> None:
-    built = program(BENCHES / "tables.c")
-    print(run_in_guest({"tables": f"on_library {built} guest"}, [built])["tables"].output, end="")
+    with booted(debian_12()) as running:
+        add_soft_roce(running)
+        print(running.run(OURS, program(BENCHES / "tables.c"), "guest").stdout, end="")
 
 
 def ibsim() -> None:

@@ -1,33 +1,37 @@
 """Debian packages that tests need but must not install, and a Debian system to install ours in."""
 
-import re
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from .libraries import WORK, run
+from .libraries import ROOT, WORK, Result, Word, run
+
+DEBIAN_13 = (ROOT / "scripts/debian-root.sh", WORK / "debian-13")
 
 
-def download(folder: Path, packages: Iterable[str]) -> list[Path]:
-    run("apt-get", "download", *packages, cwd=folder)
+def in_debian_13(*command: Word, cwd: Path = ROOT) -> Result:
+    """Runs a command in a Debian 13 root, which has an apt of its own and sees the folder `cwd`."""
+    return run(*DEBIAN_13, "run", *command, cwd=cwd, timeout=1800)
+
+
+def install_from_backports(*packages: str) -> None:
+    run(*DEBIAN_13, "backports", *packages, timeout=1800)
+
+
+def download(folder: Path, packages: Iterable[str], system: Callable[..., Result] = run) -> list[Path]:
+    system("apt-get", "download", *packages, cwd=folder)
     return sorted(folder.glob("*.deb"))
 
 
-def unpacked(name: str, packages: Callable[[], Iterable[str]]) -> Path:
+def unpacked(name: str, packages: Callable[[], Iterable[str]], system: Callable[..., Result] = run) -> Path:
     """The files of the packages in one folder, which is kept for the next run."""
     folder = WORK / name
     if not folder.exists():
         with tempfile.TemporaryDirectory(dir=WORK) as scratch:
-            for package in download(Path(scratch), packages()):
+            for package in download(Path(scratch), packages(), system):
                 run("dpkg-deb", "-x", package, f"{scratch}/root")
             Path(scratch, "root").rename(folder)
     return folder
-
-
-def kernel_package() -> str:
-    found = re.search(r"Depends: (linux-image\S+)", run("apt-cache", "depends", "linux-image-amd64", check=False).stdout)
-    assert found, "apt knows no linux-image-amd64: run apt-get update"
-    return found[1]
 
 
 def bootstrap(root: Path, packages: Iterable[str]) -> None:

@@ -1,95 +1,223 @@
-"""Debian's kernel under QEMU, with two Soft-RoCE devices that reach each other: a real MAD layer."""
+"""A real kernel under QEMU's software emulation, which runs commands for the tests.
 
+The guest sees this machine's files under their own paths. What it writes stays in its memory, except in one shared folder.
+"""
+
+import contextlib
+import itertools
 import re
+import select
+import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from .debian import kernel_package, unpacked
-from .libraries import OURS, PROGRAMS, run, shared_object
+from .debian import unpacked
+from .kernels import Kernel
+from .libraries import Library, Result, Word, run
 
-MODULES = "crc32_generic udp_tunnel ip6_udp_tunnel ib_core ib_uverbs ib_umad rdma_rxe veth sch_netem".split()
-NETWORK_TOOLS = {name: shutil.which(name, path="/usr/sbin:/usr/bin:/sbin:/bin") for name in ("ip", "rdma", "tc")}
+#: For anything that should happen soon, on a machine that may be heavily loaded.
+PATIENCE_S = 300
 
 INIT = """#!/busybox sh
-/busybox mkdir -p /applets /proc /sys /tmp
+/busybox mkdir /applets /host /memory /merged
 /busybox --install -s /applets
 export PATH=/applets
-mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs devtmpfs /dev
 for module in {modules}; do insmod /$module.ko; done
-echo 0 > /proc/sys/net/ipv6/conf/default/accept_dad
-{ip} link add v0 address 02:00:00:00:00:01 type veth peer name v1 address 02:00:00:00:00:02
-for link in lo v0 v1; do {ip} link set $link up; done
-{ip} -6 neigh replace fe80::ff:fe00:2 lladdr 02:00:00:00:00:02 dev v0 nud permanent
-{ip} -6 neigh replace fe80::ff:fe00:1 lladdr 02:00:00:00:00:01 dev v1 nud permanent
-{rdma} link add rxe0 type rxe netdev v0; {rdma} link add rxe1 type rxe netdev v1
-sleep 1
-
-# lossy COMMAND...
-lossy() {{
-    for link in v0 v1; do {tc} qdisc add dev $link root netem loss 2% duplicate 5% delay 1ms reorder 25% || return; done
-    LOSSY=1 "$@"; result=$?
-    for link in v0 v1; do {tc} qdisc del dev $link root; done
-    return $result
-}}
-# on_library COMMAND..., after which further objects to preload are in $ALSO
-on_library() {{ timeout 240 env WITNESS=/tmp/witness LD_PRELOAD="$ALSO {library} {witness}" "$@"; }}
-# beside SERVER... -- COMMAND...
-beside() {{
-    server=; while [ "$1" != -- ]; do server="$server $1"; shift; done; shift
-    env WITNESS=/tmp/witness LD_PRELOAD="$ALSO {library} {witness}" $server > /dev/null & pid=$!
-    until ls -l /proc/$pid/fd | grep -q umad; do usleep 50000; done; usleep 500000
-    on_library "$@"; result=$?
-    kill $pid; wait $pid
-    return $result
-}}
-{cases}
-poweroff -f
+mount -t 9p -o ro,trans=virtio,msize=262144,cache=loose host /host
+mount -t tmpfs tmpfs /memory && mkdir /memory/upper /memory/work
+mount -t overlay -o lowerdir=/host,upperdir=/memory/upper,workdir=/memory/work overlay /merged
+mount -t 9p -o trans=virtio,msize=262144 shared /merged{shared}
+mount -t proc proc /merged/proc; mount -t sysfs sysfs /merged/sys; mount -t devtmpfs devtmpfs /merged/dev
+mount -t tmpfs tmpfs /merged/run
+exec <> /merged/dev/ttyS1 >&0; stty raw -echo
+PATH=/usr/sbin:/usr/bin:/sbin:/bin exec /busybox chroot /merged /bin/sh -c '
+    cd /run; echo ready
+    while read -r job; do ( . $job.sh ) < /dev/null > $job.out 2> $job.err; echo $?; done'
 """
-CASE = 'rm -f /tmp/witness; echo "<<{number}"; ( {command} ) 2>&1; echo ">>$?" $(sort -u /tmp/witness)\n'
+BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay"]
+
+
+def busybox() -> Path:
+    return next(unpacked("busybox", lambda: ["busybox-static"]).rglob("bin/busybox"))
+
+
+def quoted(*words: Word) -> str:
+    return shlex.join(map(str, words))
+
+
+def read(path: Path) -> str:
+    return path.read_text(errors="backslashreplace")
+
+
+def wait_for(condition: Callable[[], object], complaint: Callable[[], str]) -> None:
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        assert time.monotonic() < deadline, complaint()
+        time.sleep(0.05)
 
 
 @dataclass(frozen=True)
-class Outcome:
-    code: int
-    output: str
+class Process:
+    """A program that runs in the background."""
+
+    guest: "Guest"
+    job: Path
+
+    @property
+    def output(self) -> str:
+        return read(self.job.with_suffix(".log"))
+
+    @property
+    def has_ended(self) -> bool:
+        return self.job.with_suffix(".status").exists()
+
+    def wait_for(self, text: str, times: int = 1) -> None:
+        wait_for(lambda: self.has_ended or self.output.count(text) >= times, lambda: f"no {text!r} in:\n{self.output[-3000:]}")
+        assert self.output.count(text) >= times, f"it ended without {text!r}:\n{self.output[-3000:]}"
+
+    def tell(self, line: str, confirmation: str) -> None:
+        """Writes a line to its standard input, and waits until it prints the confirmation once more."""
+        before = self.output.count(confirmation)
+        self.guest.shell(f"echo {quoted(line)} 1<> /run/{self.job.name}.in")
+        self.wait_for(confirmation, before + 1)
+
+    def wait_until_listening(self) -> None:
+        """For a server that prints nothing: until it has a port open, and sleeps in poll()."""
+        waits = f"read -r pid < {self.job}.pid; ls -l /proc/$pid/fd | grep -q umad && grep -q poll /proc/$pid/wchan"
+        wait_for(lambda: self.has_ended or not self.guest.shell(waits, check=False).returncode, lambda: self.output)
+        assert not self.has_ended, self.output
+
+    def wait(self) -> None:
+        wait_for(lambda: self.has_ended, lambda: f"it does not end:\n{self.output[-3000:]}")
+
+    def kill(self) -> None:
+        if not self.has_ended:
+            self.guest.shell(f"read -r pid < {self.job}.pid; kill -KILL $pid", check=False)
+            self.wait()
 
 
-def unpacked_kernel() -> Path:
-    return unpacked("guest", lambda: [kernel_package(), "busybox-static"])
+@dataclass
+class Guest:
+    kernel: Kernel
+    #: Both sides can write here.
+    shared: Path
+    qemu: "subprocess.Popen[str]"
+    loaded: set[str] = field(default_factory=set)
+    numbers: Iterator[int] = field(default_factory=itertools.count)
+
+    @property
+    def console(self) -> str:
+        return read(self.shared / "console")
+
+    def new_file(self) -> Path:
+        return self.shared / str(next(self.numbers))
+
+    def next_line(self, timeout: float) -> str:
+        assert self.qemu.stdout
+        line = self.qemu.stdout.readline() if select.select([self.qemu.stdout], [], [], timeout)[0] else ""
+        if not line:
+            self.qemu.kill()
+        assert line, f"the guest has stopped answering:\n{self.console[-3000:]}"
+        return line
+
+    def shell(self, script: str, check: bool = True, timeout: float = PATIENCE_S) -> Result:
+        """Runs a script as root. One that takes too long ends the guest."""
+        job = self.new_file()
+        job.with_suffix(".sh").write_text(script)
+        print(job, file=self.qemu.stdin, flush=True)
+        done = subprocess.CompletedProcess(script, int(self.next_line(timeout)), *(read(job.with_suffix(end)) for end in (".out", ".err")))
+        assert not (check and done.returncode), f"{script} gave {done.returncode}:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
+        return done
+
+    @contextlib.contextmanager
+    def environment(self, library: Library | None, preload: Iterable[Path], env: Mapping[str, str] | None) -> Iterator[str]:
+        """The words that start a program on the library. Afterwards, proves that it was loaded."""
+        witness, settings = self.new_file(), dict(env or {})
+        if library:
+            proving = library.environment(witness, preload, {})
+            settings |= {name: proving[name] for name in ("LD_PRELOAD", "WITNESS")}
+        yield quoted("env", *(f"{name}={value}" for name, value in settings.items()))
+        if library:
+            library.assert_served(witness)
+
+    def run(
+        self, library: Library | None, *command: Word, preload: Iterable[Path] = (), env: Mapping[str, str] | None = None,
+        check: bool = True, timeout: float = PATIENCE_S,
+    ) -> Result:
+        """Like Library.run(). Without a library, the program is left to the system's."""
+        with self.environment(library, preload, env) as prefix:
+            return self.shell(f"exec timeout -s KILL {timeout} {prefix} {quoted(*command)}", check, timeout + PATIENCE_S)
+
+    @contextlib.contextmanager
+    def background(
+        self, library: Library | None, *command: Word, preload: Iterable[Path] = (), env: Mapping[str, str] | None = None
+    ) -> Iterator[Process]:
+        job = self.new_file()
+        job.with_suffix(".log").touch()
+        process = Process(self, job)
+        with self.environment(library, preload, env) as prefix:
+            self.shell(f"""
+                mkfifo /run/{job.name}.in; exec 3<> /run/{job.name}.in
+                ( {prefix} {quoted(*command)} <&3 >> {job}.log 2>&1 & echo $! > {job}.pid; wait $!; echo $? > {job}.status ) &
+                until [ -s {job}.pid ]; do sleep 0.02; done
+            """)
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def load(self, *names: str) -> None:
+        """Loads those of the kernel's modules that are not loaded yet."""
+        missing = {name: code for name, code in self.kernel.modules(names).items() if name not in self.loaded}
+        for name, code in missing.items():
+            (self.shared / f"{name}.ko").write_bytes(code)
+        self.shell(f"for name in {quoted(*missing)}; do {busybox()} insmod {self.shared}/$name.ko || exit; done")
+        self.loaded |= set(missing)
+
+    def load_adapter(self) -> None:
+        if "vib" not in self.loaded:
+            self.load("ib_umad", "ib_uverbs")
+            self.shell(quoted(busybox(), "insmod", self.kernel.adapter_module()))
+            self.loaded.add("vib")
 
 
-def pack(root: Path, init: str, programs: Iterable[Path]) -> Path:
-    """Programs and their libraries keep their paths. The C libibmad is left out."""
-    kernel, programs = unpacked_kernel(), list(programs)
-    needed = re.findall(r"(/\S+) \(0x", run("ldd", *programs, env={"LD_LIBRARY_PATH": str(OURS.path.parent), "PATH": "/usr/bin"}).stdout)
-    for file in {*programs, *map(Path, needed)}:
-        (root / file.relative_to("/")).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, root / file.relative_to("/"))
-    for name in ["bin/busybox", *(f"{module}.ko" for module in MODULES)]:
-        shutil.copy(next(kernel.rglob(name)), root)
-    (root / "init").write_text(init)
+def initial_files(kernel: Kernel, shared: Path) -> Path:
+    root, modules = shared / "initial", kernel.modules(BOOT_MODULES)
+    root.mkdir()
+    shutil.copy(busybox(), root)
+    for name, code in modules.items():
+        (root / f"{name}.ko").write_bytes(code)
+    (root / "init").write_text(INIT.format(modules=" ".join(modules), shared=shared))
     (root / "init").chmod(0o755)
-    subprocess.run("find . | cpio --quiet -o -H newc > ../initrd", shell=True, cwd=root, check=True)
-    return root.parent / "initrd"
+    run("sh", "-c", "find . | cpio --quiet -o -H newc > ../initrd", cwd=root)
+    return shared / "initrd"
 
 
-def run_in_guest(commands: Mapping[str, str], programs: Iterable[Path]) -> dict[str, Outcome]:
-    """Boots once, and runs each shell command. They start programs with the functions of INIT."""
-    witness = shared_object(PROGRAMS / "witness.c")
-    cases = "".join(CASE.format(number=number, command=command) for number, command in enumerate(commands.values()))
-    init = INIT.format(modules=" ".join(MODULES), library=OURS.path, witness=witness, cases=cases, **NETWORK_TOOLS)
-    with tempfile.TemporaryDirectory() as scratch:
-        initrd = pack(Path(scratch, "root"), init, [OURS.path, witness, *(Path(str(tool)) for tool in NETWORK_TOOLS.values()), *programs])
-        console = run(
-            *"qemu-system-x86_64 -accel tcg -m 512 -nic none -nodefaults -display none -serial stdio -no-reboot".split(),
-            "-kernel", next(unpacked_kernel().glob("boot/vmlinuz*")), "-initrd", initrd,
-            "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests",
-            stdin=subprocess.DEVNULL, timeout=1800,
-        ).stdout
-    found = re.findall(r"^<<\d+\n(.*?)>>(\d+) ?([^\n]*)", console, re.S | re.M)
-    assert [served for _, _, served in found] == [str(OURS.path)] * len(commands), console[-5000:]
-    return {name: Outcome(int(code), output) for name, (output, code, _) in zip(commands, found)}
+@contextlib.contextmanager
+def booted(kernel: Kernel) -> Iterator[Guest]:
+    """A boot takes seconds, so let many tests share one."""
+    with tempfile.TemporaryDirectory() as folder:
+        shared = Path(folder)
+        (shared / "console").touch()
+        command: list[Word] = [
+            *"setpriv --pdeathsig KILL qemu-system-x86_64 -accel tcg -m 1024 -nic none -nodefaults -display none -no-reboot".split(),
+            "-serial", f"file:{shared}/console", "-serial", "stdio",
+            "-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
+            "-virtfs", f"local,path={shared},mount_tag=shared,security_model=none",
+            "-kernel", kernel.image, "-initrd", initial_files(kernel, shared),
+            "-append", "console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0",
+        ]
+        with subprocess.Popen(list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as qemu:
+            try:
+                guest = Guest(kernel, shared, qemu)
+                assert guest.next_line(PATIENCE_S) == "ready\n", guest.console
+                assert guest.shell("uname -r").stdout.strip() == kernel.release
+                yield guest
+                assert not re.search(r"BUG:|Oops|WARNING: (CPU|\S+:\d+)", guest.console), guest.console[-5000:]
+            finally:
+                qemu.kill()

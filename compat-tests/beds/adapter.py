@@ -1,0 +1,108 @@
+"""Virtual adapters in a guest, and the faults of their cables. compat-tests/adapter holds the module and the bridge."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from .guest import Guest, Process, wait_for
+from .kernels import ADAPTER
+from .libraries import compile_c
+
+
+@functools.cache
+def bridge_program() -> Path:
+    return compile_c("bridge", f"-I{ADAPTER}/module", *sorted(ADAPTER.glob("bridge/*.c")))
+
+
+@dataclass(frozen=True)
+class Packet:
+    """As an adapter sent it. `lid` and `qp` are the destination's."""
+
+    time_ms: int
+    adapter: str
+    lid: int
+    qp: int
+    pkey: int
+    has_grh: bool
+    mad: bytes
+
+    @classmethod
+    def parse(cls, line: str) -> "Packet":
+        time_ms, adapter, lid, qp, pkey, has_grh, mad = line.split()
+        return cls(int(time_ms), adapter, int(lid), int(qp), int(pkey), has_grh == "1", bytes.fromhex(mad))
+
+    @property
+    def mgmt_class(self) -> int:
+        return self.mad[1]
+
+    @property
+    def method(self) -> int:
+        return self.mad[3]
+
+    @property
+    def tid(self) -> int:
+        return int.from_bytes(self.mad[8:16], "big")
+
+    @property
+    def attribute(self) -> int:
+        return int.from_bytes(self.mad[16:18], "big")
+
+
+@dataclass(frozen=True)
+class Adapters:
+    """Each has one port, number 1."""
+
+    guest: Guest
+    bridge: Process
+
+    def port(self, adapter: str, file: str) -> str:
+        """One of the port's files in sysfs."""
+        return self.guest.shell(f"read -r line < /sys/class/infiniband/{adapter}/ports/1/{file}; echo $line").stdout.strip()
+
+    def lid(self, adapter: str) -> int:
+        return int(self.port(adapter, "lid"), 16)
+
+    def guid(self, adapter: str) -> int:
+        return int(self.port(adapter, "gids/0").replace(":", "")[16:], 16)
+
+    def wait_until_active(self, adapter: str) -> None:
+        wait_for(lambda: "ACTIVE" in self.port(adapter, "state"), lambda: f"{adapter} is not active")
+
+    def unplug(self, adapter: str) -> None:
+        self.bridge.tell(f"unplug {adapter}", "done")
+
+    @contextlib.contextmanager
+    def ordered(self, change: str, undo: str) -> Iterator[None]:
+        self.bridge.tell(change, "done")
+        try:
+            yield
+        finally:
+            self.bridge.tell(undo, "done")
+
+    def faults(self, adapter: str, loss: int = 0, duplicates: int = 0, delay_ms: int = 0) -> contextlib.AbstractContextManager[None]:
+        """For the packets that the adapter receives. The first two are percentages."""
+        return self.ordered(f"faults {adapter} {loss} {duplicates} {delay_ms}", f"faults {adapter} 0 0 0")
+
+    def dead_agent(self, lid: int, mgmt_class: int) -> contextlib.AbstractContextManager[None]:
+        """Loses every packet of a class to a LID."""
+        return self.ordered(f"silence {lid} {mgmt_class}", f"revive {lid} {mgmt_class}")
+
+    @contextlib.contextmanager
+    def recording(self, adapter: str) -> Iterator[list[Packet]]:
+        """What the adapter sends meanwhile, SMPs to itself included. The list is filled at the end."""
+        file = self.guest.new_file()
+        packets: list[Packet] = []
+        with self.ordered(f"record {file}", "record"):
+            yield packets
+        packets += (packet for packet in map(Packet.parse, file.read_text().splitlines()) if packet.adapter == adapter)
+
+
+@contextlib.contextmanager
+def bridge(guest: Guest, fabric: str, hosts: Mapping[str, str], env: Mapping[str, str] | None = None) -> Iterator[Process]:
+    """Plugs in an adapter of each name, on its host."""
+    guest.load_adapter()
+    with guest.background(None, bridge_program(), fabric, *(f"{name}={host}" for name, host in hosts.items()), env=env) as process:
+        process.wait_for("done")
+        yield process

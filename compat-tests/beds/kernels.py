@@ -1,0 +1,102 @@
+"""The kernels that a guest can boot, unpacked and never installed, and the virtual adapter's module for each."""
+
+import functools
+import hashlib
+import lzma
+import re
+import shutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from .debian import in_debian_13, install_from_backports, unpacked
+from .libraries import ROOT, WORK, Word, run
+
+ADAPTER = ROOT / "compat-tests/adapter"
+
+
+@dataclass(frozen=True)
+class Kernel:
+    release: str
+    #: Its packages, unpacked.
+    files: Path
+    #: Runs its build system in a folder.
+    make: Callable[[Path], object]
+
+    @property
+    def image(self) -> Path:
+        return next(path for path in self.files.rglob("vmlinuz*") if path.is_file())
+
+    @functools.cached_property
+    def module_files(self) -> dict[str, Path]:
+        return {path.name.partition(".")[0].replace("-", "_"): path for path in self.files.rglob("*.ko*")}
+
+    def modules(self, names: Iterable[str]) -> dict[str, bytes]:
+        """In the order of loading, with those that they depend on. A name without a file is taken as built in."""
+        found: dict[str, bytes] = {}
+        for name in names:
+            if name not in found and (path := self.module_files.get(name)):
+                code = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
+                depends = b",".join(re.findall(rb"\0depends=([^\0]*)", code)).decode().replace("-", "_")
+                found |= self.modules(other for other in depends.split(",") if other not in found) | {name: code}
+        return found
+
+    def adapter_module(self) -> Path:
+        """Built once for each state of its source."""
+        sources = sorted((ADAPTER / "module").iterdir())
+        digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
+        folder = WORK / "adapter-module" / f"{self.release}-{digest}"
+        if not (folder / "vib.ko").exists():
+            shutil.copytree(ADAPTER / "module", folder, dirs_exist_ok=True)
+            self.make(folder)
+        return folder / "vib.ko"
+
+
+def make_modules(headers: Path, folder: Path) -> list[Word]:
+    # Type information for BPF would need the kernel's own, and pahole.
+    return ["make", "-s", "-j2", "-C", headers, f"M={folder}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules"]
+
+
+def dependencies(listing: str, pattern: str) -> list[str]:
+    """The matching names in the output of `apt-cache depends`."""
+    names = re.findall(rf"Depends: ({pattern})$", listing, re.M)
+    assert names, f"apt knows no {pattern}: run apt-get update"
+    return names
+
+
+@functools.cache
+def debian_12() -> Kernel:
+    [image] = dependencies(run("apt-cache", "depends", "linux-image-amd64", check=False).stdout, r"linux-image-\d\S+")
+    release = image.removeprefix("linux-image-")
+    headers = f"linux-headers-{release}"
+
+    def make(folder: Path) -> None:
+        needed = dependencies(run("apt-cache", "depends", headers).stdout, r"linux-(?:headers|kbuild)-\S+")
+        sources = unpacked(headers, lambda: [headers, *needed]) / "usr/src"
+        # The Makefile beside the configuration would look for this one under /usr/src.
+        common = next(sources.glob("*-common/Makefile"))
+        run(*make_modules(sources / headers, folder), "-f", common, env={"PATH": "/usr/bin:/bin"})
+
+    return Kernel(release, unpacked(image, lambda: [image]), make)
+
+
+@functools.cache
+def newest() -> Kernel:
+    """Whichever Debian 13's backports hold today. Its modules need that release's compiler."""
+
+    def depends(package: str, pattern: str) -> list[str]:
+        return dependencies(in_debian_13("apt-cache", "-t", "trixie-backports", "depends", package).stdout, pattern)
+
+    in_debian_13("apt-get", "update", "-qq")
+    [image] = depends("linux-image-amd64", r"linux-image-\d\S+")
+    release = image.removeprefix("linux-image-")
+
+    def make(folder: Path) -> None:
+        install_from_backports("make", "gcc", f"linux-headers-{release}")
+        in_debian_13(*make_modules(Path(f"/usr/src/linux-headers-{release}"), folder), cwd=folder)
+
+    return Kernel(release, unpacked(image, lambda: depends(image, r"linux-(?:binary|modules)-\S+"), in_debian_13), make)
+
+
+#: For a fixture's parameters: nothing is fetched until one is called.
+KERNELS = [debian_12, newest]

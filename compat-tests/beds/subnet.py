@@ -1,0 +1,69 @@
+"""An InfiniBand subnet in a guest: ibsim's fat tree, reached through the kernel's MAD layer, and unmodified OpenSM."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from .adapter import Adapters, bridge
+from .guest import Guest, Process
+from .libraries import Word, distribution
+
+#: Each adapter's host. OpenSM runs on the last.
+HOSTS = {"vib0": 2, "vib1": 3, "vib2": 1}
+
+
+def fat_tree(leaves: int, hosts_per_leaf: int, prefix: str) -> str:
+    """In ibsim's format: one spine, the leaves, and hosts that are numbered from 1."""
+    uplink = hosts_per_leaf + 1
+    nodes = [[f'Switch {leaves} "{prefix}Spine"', *(f'[{leaf}] "{prefix}Leaf{leaf}"[{uplink}]' for leaf in range(1, leaves + 1))]]
+    for leaf in range(1, leaves + 1):
+        hosts = {port: f'"{prefix}Host{(leaf - 1) * hosts_per_leaf + port}"' for port in range(1, uplink)}
+        links = [f"[{port}] {host}[1]" for port, host in hosts.items()]
+        nodes.append([f'Switch {uplink} "{prefix}Leaf{leaf}"', *links, f'[{uplink}] "{prefix}Spine"[{leaf}]'])
+        nodes += ([f"Hca 1 {host}", f'[1] "{prefix}Leaf{leaf}"[{port}]'] for port, host in hosts.items())
+    return "\n\n".join(map("\n".join, nodes)) + "\n"
+
+
+@contextlib.contextmanager
+def opensm(adapters: Adapters, adapter: str, *options: Word) -> Iterator[Process]:
+    """It sweeps only when a trap asks for it."""
+    folder = f"/run/opensm-{adapters.guest.new_file().name}"
+    adapters.guest.shell(f"mkdir {folder}")
+    command: list[Word] = ["opensm", "-g", hex(adapters.guid(adapter)), "-s", 0, "-d2", "-f", "stdout", *options]
+    with adapters.guest.background(None, *command, env={"OSM_CACHE_DIR": folder, "OSM_TMP_DIR": folder}) as process:
+        yield process
+
+
+@dataclass(frozen=True)
+class Subnet(Adapters):
+    ibsim: Process
+    manager: Process
+
+    def console(self, command: str) -> None:
+        """For ibsim. `Error "Host4"[1] 100` makes a node dead, and `Error "Host4"[1] 0` revives it."""
+        self.ibsim.tell(command, "sim>")
+
+    def lids(self, adapter: str = "vib0") -> dict[str, int]:
+        """Of each node, by name, as the C library finds them."""
+        listing = self.guest.run(distribution(), "ibnetdiscover", "-C", adapter).stdout
+        return {name: int(lid) for name, lid in re.findall(r'# "(\w+)" lid (\d+)', listing)}
+
+
+@contextlib.contextmanager
+def subnet(guest: Guest, leaves: int = 2, hosts_per_leaf: int = 3, hosts: Mapping[str, int] = HOSTS, prefix: str = "") -> Iterator[Subnet]:
+    """A guest can hold several, whose adapters have different names. `prefix` goes before each node's name."""
+    topology = guest.new_file()
+    topology.write_text(fat_tree(leaves, hosts_per_leaf, prefix))
+    socket = {"IBSIM_SOCKNAME": f"sim{topology.name}"}
+    with contextlib.ExitStack() as stack:
+        # ibsim links libibmad too. It stays on the system's, or a fault of ours could cancel out.
+        ibsim = stack.enter_context(guest.background(None, "stdbuf", "-oL", "ibsim", "-s", topology, env=socket))
+        ibsim.wait_for("sim>")
+        places = {name: f"{prefix}Host{number}" for name, number in hosts.items()}
+        adapters = Adapters(guest, stack.enter_context(bridge(guest, "infiniband", places, socket)))
+        manager = stack.enter_context(opensm(adapters, list(hosts)[-1]))
+        manager.wait_for("SUBNET UP")
+        for name in hosts:
+            adapters.wait_until_active(name)
+        yield Subnet(guest, adapters.bridge, ibsim, manager)
