@@ -1,0 +1,67 @@
+/*
+ * ibmad-check: asks a sample of the fabric the same questions through the C library and through
+ * this one. docs/check.md describes it.
+ *
+ * This process loads neither library. Each runs in a worker, which is this program started again
+ * (worker*.c), so that a crash or a hang is only a failed check.
+ */
+#include <signal.h>
+
+#include "checks.h"
+#include "options.h"
+#include "report.h"
+#include "search.h"
+#include "worker.h"
+
+static _Noreturn void fail(const char *check, const struct library *library)
+{
+	report_check(check, FAILED, "%s: %s", library->path, library->trouble);
+	finish_report();
+}
+
+static void load_libraries(void)
+{
+	static const char name[] = "libraries";
+	enum outcome ours = find_our_library(), theirs = find_c_library();
+	if (ours == REFUSED || theirs == REFUSED)
+		cannot_run("%s", ours == REFUSED ? our_library.trouble : c_library.trouble);
+	if (ours == WORKER_LOST || theirs == WORKER_LOST)
+		fail(name, ours == WORKER_LOST ? &our_library : &c_library);
+	report_check(name, PASSED, "the loader binds each process to its own library, named below");
+}
+
+static void open_ports(void)
+{
+	static const char name[] = "open";
+	/* As the stock tools of the C library's release open it. */
+	options.port.as_pair = c_library.identity.opens_pairs;
+	enum outcome theirs = open_library_port(&c_library), ours = open_library_port(&our_library);
+	const struct adapter *their_port = &c_library.adapter, *our_port = &our_library.adapter;
+	/* Ours names the cause better. */
+	if (theirs != DONE && ours == REFUSED)
+		cannot_run("cannot open the port: %s", our_library.trouble);
+	if (theirs == REFUSED && ours == DONE)
+		cannot_run("the C library cannot open the port, though this library can: %s", c_library.trouble);
+	if (theirs != DONE || ours != DONE)
+		fail(name, ours != DONE ? &our_library : &c_library);
+	if (strcmp(their_port->device, our_port->device) || their_port->port != our_port->port) {
+		report_check(name, FAILED, "the C library chose %s port %d, this library %s port %d", their_port->device, their_port->port,
+			     our_port->device, our_port->port);
+		finish_report();
+	}
+	report_check(name, PASSED, "%s port %d", our_port->device, our_port->port);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc == 3 && !strcmp(argv[1], WORKER_ARGUMENT))
+		return run_worker(argv[2]);
+	read_options(argc, argv);
+	/* If it was inherited as ignored, waitpid() could not tell how a worker ended. */
+	signal(SIGCHLD, SIG_DFL);
+	load_libraries();
+	open_ports();
+	struct sample sample = take_sample();
+	run_checks(&sample);
+	finish_report();
+}

@@ -1,0 +1,110 @@
+/* What the main process and a worker say to each other. A worker is this program, run again on one library. */
+#ifndef MESSAGES_H
+#define MESSAGES_H
+
+#include <infiniband/madx.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <time.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define WORKER_ARGUMENT "--worker"
+
+enum {
+	WORKER_SOCKET = 3,
+	DEVICE_NAME_SIZE = 20, /* libibumad's limit */
+	ADDRESS_SIZE = 256,    /* a route of 63 hops */
+	SWEEP_BATCH = 32,
+	/* ibsim 0.10 delivers heap bytes for the last 32 of a MAD, so no more of an attribute is compared. */
+	ATTRIBUTE_SIZE = IB_PC_DATA_SZ - 32,
+	MAX_ANSWER = 256 * 1024,
+};
+
+/* Each with what its answer holds. */
+enum task {
+	IDENTIFY,    /* struct identity */
+	OPEN,        /* struct adapter; after a failure, the cause as text */
+	LOCAL_PORT,  /* struct local_port */
+	SMP,         /* the attribute */
+	COUNTERS,    /* the attribute */
+	PATH_RECORD, /* the record */
+	NODE_RECORD, /* the record */
+	SA_TABLE,    /* the records, sorted */
+	SWEEP,       /* a struct swept_port for each port */
+	DECODE,      /* lines of text */
+};
+
+struct port_choice {
+	char device[DEVICE_NAME_SIZE]; /* empty for the default */
+	int number, timeout_ms;
+	uint64_t m_key;
+	bool as_pair; /* with mad_rpc_open_port2() */
+};
+
+struct question {
+	enum task task;
+	struct port_choice port;    /* OPEN */
+	char address[ADDRESS_SIZE]; /* a LID or a route, as the stock tools take them */
+	bool is_route;
+	unsigned attribute;
+	unsigned modifier;            /* COUNTERS: the port; SA_TABLE: the records' LID, or 0 for all */
+	uint64_t guid;                /* PATH_RECORD, NODE_RECORD */
+	enum task source;             /* DECODE: the task that gave `data` */
+	uint8_t data[ATTRIBUTE_SIZE]; /* DECODE */
+	size_t port_count;            /* SWEEP */
+	struct {
+		int lid, number;
+	} ports[SWEEP_BATCH];
+};
+
+struct answer_header {
+	bool is_keepalive; /* the answer is still to come */
+	bool has_failed;
+	int error; /* for the report; the C library often sets none */
+	uint32_t status;
+	double seconds;
+	size_t record_count, size;
+};
+
+struct answer {
+	struct answer_header header;
+	uint8_t data[MAX_ANSWER + 1]; /* a NUL follows the data */
+};
+
+struct identity {
+	char file[PATH_MAX], umad_file[PATH_MAX];
+	char version[32]; /* empty for the C library */
+	bool opens_pairs;
+};
+
+struct adapter {
+	char device[DEVICE_NAME_SIZE], model[64], firmware[64], driver[64], driver_version[64];
+	int port;
+};
+
+struct local_port {
+	uint32_t lid, number, sm_lid, sm_sl;
+	ibmad_gid_t gid;
+};
+
+struct swept_port {
+	uint64_t has_failed;
+	uint8_t counters[ATTRIBUTE_SIZE];
+};
+
+static inline double seconds_now(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec + now.tv_nsec / 1e9;
+}
+
+static inline uint64_t big_endian(const uint8_t *bytes, size_t size)
+{
+	uint64_t value = 0;
+	while (size--)
+		value = value << 8 | *bytes++;
+	return value;
+}
+
+#endif

@@ -1,0 +1,20 @@
+/* Everything that is printed. */
+#ifndef REPORT_H
+#define REPORT_H
+
+#include "messages.h"
+
+#define PRINTS(format_at) __attribute__((format(printf, format_at, format_at + 1)))
+
+/* NO_DATA: the libraries agree, but only in that the fabric gave neither an answer. */
+enum result { PASSED, NO_DATA, FAILED };
+
+void report_check(const char *name, enum result result, const char *format, ...) PRINTS(3);
+/* Call it for each question. It shows every hundredth, on standard error. */
+void report_progress(const char *name, size_t questions);
+void report_sweep_times(size_t ports, double serial_seconds, double queued_seconds);
+/* Each prints the verdict and the versions, stops the workers and exits. */
+_Noreturn void finish_report(void);
+_Noreturn void cannot_run(const char *format, ...) PRINTS(1);
+
+#endif

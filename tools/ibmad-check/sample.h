@@ -1,0 +1,34 @@
+/* A bounded sample of the fabric's nodes. */
+#ifndef SAMPLE_H
+#define SAMPLE_H
+
+#include "messages.h"
+
+struct node {
+	char route[ADDRESS_SIZE];
+	int hops;
+	uint64_t guid, port_guid;
+	bool is_switch;
+	int port_count;
+	int entry_port; /* where the route comes in */
+	int lid;        /* 0 if it has none */
+	int ports_tried;
+	bool has_counters, has_extended_counters; /* filled by the check of counters */
+};
+
+struct sample {
+	struct node *nodes; /* the local one first */
+	size_t count;
+	bool is_whole_fabric;
+};
+
+/* Walks the fabric through the C library, and reports that as a check. Exits if the local port is of no use. */
+struct sample take_sample(void);
+
+/* The port whose PortInfo holds the node's LID. */
+static inline int management_port(const struct node *node)
+{
+	return node->is_switch ? 0 : node->entry_port;
+}
+
+#endif
