@@ -44,8 +44,9 @@ def shared_object(source: Path, *flags: str) -> Path:
     return compile_c(f"{source.stem}{''.join(flags)}.so", "-shared", "-fPIC", source, *flags)
 
 
+@functools.cache
 def fake_umad(*flags: str) -> Path:
-    return shared_object(FAKE / "fake_umad.c", *flags)
+    return compile_c(f"fake_umad{''.join(flags)}.so", "-shared", "-fPIC", *sorted(FAKE.glob("*.c")), *flags)
 
 
 @functools.cache
