@@ -130,9 +130,9 @@ int main(int argc, char **argv)
 	for (int field = IB_PORT_FIRST_F; field < IB_PORT_LAST_F; field++)
 		if (field != IB_PORT_MKEY_F && field != IB_PORT_GID_PREFIX_F)
 			narrow_fields[narrow_count++] = field;
-	compare("mad_get_field", sides, get_fields, 200000, 1.3);
-	compare("mad_set_field", sides, set_fields, 200000, 1.3);
-	compare("mad_build_pkt", sides, build_packets, 30000, 3);
+	compare("mad_get_field", sides, get_fields, 200000, 1);
+	compare("mad_set_field", sides, set_fields, 200000, 1);
+	compare("mad_build_pkt", sides, build_packets, 30000, 2);
 
 	/* An active 4X EDR port of an adapter. */
 	unsigned port_info[][2] = { { IB_PORT_LID_F, 517 }, { IB_PORT_SMLID_F, 1 }, { IB_PORT_CAPMASK_F, 0x2651e848 }, { IB_PORT_LOCAL_PORT_F, 1 },
@@ -143,11 +143,11 @@ int main(int argc, char **argv)
 		{ IB_PORT_LINK_SPEED_EXT_ACTIVE_F, 2 }, { IB_PORT_LINK_SPEED_EXT_SUPPORTED_F, 3 }, { IB_PORT_LINK_SPEED_EXT_ENABLED_F, 3 } };
 	for (size_t i = 0; i < COUNT(port_info); i++)
 		FROM(sides[0].library, mad_set_field)(data, 0, port_info[i][0], port_info[i][1]);
-	compare("mad_dump_portinfo", sides, dump_port_info, 1000, 10);
+	compare("mad_dump_portinfo", sides, dump_port_info, 1000, 4);
 	/* Counters of every length. */
 	for (int word = 1; word < 24; word++)
 		((uint64_t *)data)[word] = htonll(random64() >> below(64));
-	compare("mad_dump_perfcounters_ext", sides, dump_counters, 1000, 8);
+	compare("mad_dump_perfcounters_ext", sides, dump_counters, 1000, 4);
 	compare("pma_query_via", sides, query, 20000, 1 / 1.5);
 	return 0;
 }

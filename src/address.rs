@@ -105,8 +105,12 @@ impl PortId {
         Self { lid: lid.into(), ..Self::LOCAL }
     }
 
+    pub fn has_lid(&self) -> bool {
+        self.lid > 0
+    }
+
     pub fn is_directed(&self) -> bool {
-        self.lid <= 0
+        !self.has_lid()
             || self.path.source_lid == PERMISSIVE_LID
             || self.path.destination_lid == PERMISSIVE_LID
     }
@@ -124,7 +128,7 @@ impl PortId {
     /// The port number in the entry before a directed route's last.
     pub fn port_number(&self) -> Result<u8> {
         match self.path.hops() {
-            _ if self.lid > 0 => Err(Error::Invalid),
+            _ if self.has_lid() => Err(Error::Invalid),
             Ok(0) => Ok(0),
             hops => Ok(self.path.ports[hops? - 1]),
         }
@@ -133,7 +137,7 @@ impl PortId {
 
 impl fmt::Display for PortId {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        if self.lid > 0 {
+        if self.has_lid() {
             write!(out, "Lid {}", self.lid)?;
             if self.grh_present != 0 {
                 let gid = Ipv6Addr::from(self.gid);

@@ -7,14 +7,14 @@ use crate::format::{self, OnOddity, Value};
 use crate::text::Text;
 
 /// An attribute: the ranges of field ids that it shows, in order.
-pub type Layout = [Range<u16>];
+pub type FieldRanges = [Range<u16>];
 
 /// How many bytes of an attribute its dump reads.
-pub const fn extent(layout: &Layout) -> usize {
+pub const fn extent(ranges: &FieldRanges) -> usize {
     let (mut extent, mut range) = (0, 0);
-    while range < layout.len() {
-        let mut id = layout[range].start;
-        while id < layout[range].end {
+    while range < ranges.len() {
+        let mut id = ranges[range].start;
+        while id < ranges[range].end {
             let end = Field::span_of(id).end;
             if end > extent {
                 extent = end;
@@ -42,8 +42,8 @@ pub fn field(text: &mut Text, field: &Field, label: Option<&[u8]>, value: Value,
 
 /// A line for each field. A line starts only if its label has room, and a cut one still ends with
 /// a newline: real tools run out of room, and their output is matched by scripts.
-pub fn attribute(text: &mut Text, layout: &Layout, data: &[u8], odd: OnOddity) {
-    for ids in layout {
+pub fn attribute(text: &mut Text, ranges: &FieldRanges, data: &[u8], odd: OnOddity) {
+    for ids in ranges {
         for shown in Field::among(ids.clone()) {
             if text.room() < LABEL_COLUMN {
                 return;
@@ -62,7 +62,7 @@ mod tests {
     use crate::field::*;
     use crate::text::written;
 
-    const LIDS: &Layout =
+    const LIDS: &FieldRanges =
         &[IB_PORT_LID_F.id..IB_PORT_SMLID_F.id, IB_PORT_SMLID_F.id..IB_PORT_CAPMASK_F.id];
 
     #[test]

@@ -18,6 +18,7 @@ mod event;
 mod retry;
 mod transport;
 
+mod proto;
 mod rmpp;
 
 mod capture;
@@ -26,11 +27,9 @@ mod port;
 #[allow(unsafe_code)]
 mod umad;
 
-mod class;
 mod transaction;
 
 mod queue;
-mod resolve;
 mod server;
 
 #[cfg(all(test, not(feature = "model-check")))]

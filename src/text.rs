@@ -1,8 +1,13 @@
 //! Text in a buffer that it can never overrun.
 
+use std::ffi::c_char;
+use std::fmt;
+use std::mem::MaybeUninit;
+
 /// Appends until the buffer is full and drops the rest, always keeping room for C's terminator.
 pub struct Text<'a> {
-    buffer: &'a mut [u8],
+    buffer: &'a mut [MaybeUninit<u8>],
+    /// This many bytes have been written.
     len: usize,
     /// The longest that the text may become.
     limit: usize,
@@ -11,12 +16,12 @@ pub struct Text<'a> {
 impl<'a> Text<'a> {
     /// Runs `write` on the buffer, terminates the text and returns its length.
     #[inline]
-    pub fn fill(buffer: &'a mut [u8], write: impl FnOnce(&mut Self)) -> usize {
+    pub fn fill(buffer: &'a mut [MaybeUninit<u8>], write: impl FnOnce(&mut Self)) -> usize {
         let limit = buffer.len().saturating_sub(1);
         let mut text = Self { buffer, len: 0, limit };
         write(&mut text);
         if let Some(end) = text.buffer.get_mut(text.len) {
-            *end = 0;
+            end.write(0);
         }
         text.len
     }
@@ -36,23 +41,12 @@ impl<'a> Text<'a> {
         self.limit = outer;
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn push(&mut self, piece: impl AsRef<[u8]>) {
         let piece = piece.as_ref();
-        // Apart from the cut, so that a piece of constant length is copied inline.
-        if piece.len() <= self.room() {
-            self.buffer[self.len..][..piece.len()].copy_from_slice(piece);
-            self.len += piece.len();
-        } else {
-            self.push_cut(piece);
-        }
-    }
-
-    #[cold]
-    fn push_cut(&mut self, piece: &[u8]) {
-        let room = self.room();
-        self.buffer[self.len..self.limit].copy_from_slice(&piece[..room]);
-        self.len = self.limit;
+        let len = piece.len().min(self.room());
+        copy(&mut self.buffer[self.len..][..len], &piece[..len]);
+        self.len += len;
     }
 
     #[inline]
@@ -68,7 +62,7 @@ impl<'a> Text<'a> {
     pub fn hex(&mut self, value: u64, digits: u32) {
         let (mut left, len) = (value << (64 - 4 * digits), self.room().min(digits as usize));
         for digit in &mut self.buffer[self.len..][..len] {
-            *digit = b"0123456789abcdef"[(left >> 60) as usize];
+            digit.write(b"0123456789abcdef"[(left >> 60) as usize]);
             left <<= 4;
         }
         self.len += len;
@@ -81,20 +75,70 @@ impl<'a> Text<'a> {
     }
 }
 
-impl std::fmt::Write for Text<'_> {
-    fn write_str(&mut self, piece: &str) -> std::fmt::Result {
+impl fmt::Write for Text<'_> {
+    fn write_str(&mut self, piece: &str) -> fmt::Result {
         self.push(piece);
         Ok(())
     }
 }
 
+#[inline]
+fn copy(to: &mut [MaybeUninit<u8>], from: &[u8]) {
+    for (to, &from) in to.iter_mut().zip(from) {
+        to.write(from);
+    }
+}
+
+/// A terminated text of fewer than `SIZE` bytes, which needs no allocation.
+#[derive(Clone)]
+pub struct Line<const SIZE: usize> {
+    buffer: [MaybeUninit<u8>; SIZE],
+    len: usize,
+}
+
+impl<const SIZE: usize> Line<SIZE> {
+    #[inline]
+    pub fn new(write: impl FnOnce(&mut Text)) -> Self {
+        const { assert!(SIZE > 0) };
+        let mut line = Self { buffer: [MaybeUninit::uninit(); SIZE], len: 0 };
+        line.len = Text::fill(&mut line.buffer, write);
+        line
+    }
+
+    /// Without the terminator.
+    #[allow(unsafe_code)]
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: a `Text` has written every byte below its length.
+        unsafe { std::slice::from_raw_parts(self.buffer.as_ptr().cast(), self.len) }
+    }
+
+    pub fn as_ptr(&self) -> *const c_char {
+        self.buffer.as_ptr().cast()
+    }
+}
+
+/// Bytes shown as text, as `String::from_utf8_lossy` shows them but with no allocation.
+pub struct Lossy<'a>(pub &'a [u8]);
+
+impl fmt::Display for Lossy<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.0.utf8_chunks().try_for_each(|chunk| {
+            out.write_str(chunk.valid())?;
+            out.write_str(if chunk.invalid().is_empty() { "" } else { "\u{fffd}" })
+        })
+    }
+}
+
 /// What `write` produces in a buffer of `size` bytes.
 #[cfg(test)]
+#[allow(unsafe_code)]
 pub fn written(size: usize, write: impl FnOnce(&mut Text)) -> String {
-    let mut buffer = vec![0xff; size];
+    let mut buffer = vec![MaybeUninit::new(0xff); size];
     let len = Text::fill(&mut buffer, write);
+    // SAFETY: every byte began as 0xff.
+    let buffer: Vec<u8> = buffer.iter().map(|byte| unsafe { byte.assume_init() }).collect();
     assert!(size == 0 || buffer[len] == 0);
-    String::from_utf8_lossy(&buffer[..len]).into_owned()
+    Lossy(&buffer[..len]).to_string()
 }
 
 #[cfg(test)]

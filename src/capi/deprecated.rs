@@ -6,36 +6,35 @@
 
 #![allow(deprecated)]
 
-use std::ffi::{c_char, c_int, c_long, c_uint, c_void};
-use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::ffi::{c_int, c_uint, c_void};
 
-use super::boundary::{entry, hold, into_handle, io_entry, required};
-use super::messages::*;
-use super::opening::Opening;
-use super::performance::*;
-use super::ports::*;
-use super::register::*;
+use super::boundary::*;
+use super::mad::messages::*;
+use super::mad::opening::Opening;
+use super::mad::performance::*;
+use super::mad::ports::*;
+use super::mad::register::*;
+use super::mad::resolve::*;
+use super::mad::rpc::*;
+use super::mad::sa::*;
+use super::mad::settings::*;
+use super::mad::smp::*;
+use super::mad::vendor::*;
 use super::report::save_next_request;
-use super::resolve::*;
-use super::rpc::*;
-use super::sa::*;
-use super::settings::*;
-use super::smp::*;
-use super::types::*;
-use super::vendor::*;
 use crate::address::{Gid, PortId};
+use crate::proto::class::SMP_DATA_SIZE;
+use crate::proto::class::performance::*;
+use crate::transport::MethodMask;
 use crate::umad;
-use crate::wire::Agent;
+use crate::wire::{Agent, MAD_SIZE};
 
-/// Null, or a port that is never closed.
-static GLOBAL: AtomicPtr<Port> = AtomicPtr::new(null_mut());
+static GLOBAL: GlobalHandle<Port> = GlobalHandle::new();
 
-fn global() -> *mut Port {
-    GLOBAL.load(Ordering::Acquire)
+fn global() -> Handle<Port> {
+    GLOBAL.get()
 }
 
-fn or_global(port: *const Port) -> *const Port {
+fn or_global(port: Handle<Port>) -> Handle<Port> {
     if port.is_null() { global() } else { port }
 }
 
@@ -43,16 +42,15 @@ fn or_global(port: *const Port) -> *const Port {
 #[deprecated]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madrpc_init(
-    dev_name: *mut c_char,
+    dev_name: Str,
     dev_port: c_int,
     mgmt_classes: *mut c_int,
     num_classes: c_int,
 ) {
-    // SAFETY: the pointer rules.
-    let opening = unsafe { Opening::new(dev_name, dev_port, mgmt_classes, num_classes) };
-    let port =
-        io_entry(|| opening.single().map(into_handle).map_err(|failure| opening.exit(failure)));
-    GLOBAL.store(port, Ordering::Release);
+    // SAFETY: `mgmt_classes` is null or holds `num_classes` classes.
+    let opening = unsafe { Opening::new(dev_name.get(), dev_port, mgmt_classes, num_classes) };
+    let port = opening.single().unwrap_or_else(|failed| opening.exit(failed));
+    GLOBAL.set(io_entry(|| Ok(OwnedHandle::new(port))));
 }
 
 /// Has the first `len` bytes, 256 at most, of the next request on any port copied to `madbuf`.
@@ -61,58 +59,54 @@ pub unsafe extern "C" fn madrpc_init(
 #[deprecated]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madrpc_save_mad(madbuf: *mut c_void, len: c_int) {
-    // SAFETY: the pointer rules.
+    // SAFETY: `madbuf` is null, or has room for `len` bytes until the next request has been sent.
     unsafe { save_next_request(madbuf, len.max(0) as usize) }
 }
 
 /// Calls mad_rpc_portid() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn madrpc_portid() -> c_int {
-    // SAFETY: the pointer rules.
-    unsafe { mad_rpc_portid(global()) }
+pub extern "C" fn madrpc_portid() -> c_int {
+    mad_rpc_portid(global())
 }
 
 /// Calls mad_rpc_class_agent() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mad_class_agent(mgmt: c_int) -> c_int {
-    // SAFETY: the pointer rules.
-    unsafe { mad_rpc_class_agent(global(), mgmt) }
+pub extern "C" fn mad_class_agent(mgmt: c_int) -> c_int {
+    mad_rpc_class_agent(global(), mgmt)
 }
 
 /// Calls mad_register_client_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mad_register_client(mgmt: c_int, rmpp_version: u8) -> c_int {
-    // SAFETY: the pointer rules.
-    unsafe { mad_register_client_via(mgmt, rmpp_version, global()) }
+pub extern "C" fn mad_register_client(mgmt: c_int, rmpp_version: u8) -> c_int {
+    mad_register_client_via(mgmt, rmpp_version, global())
 }
 
 /// Calls mad_register_server_via() on the global port.
 /// cbindgen:ptrs-as-arrays=[[method_mask; 16 / sizeof(long)]]
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mad_register_server(
+pub extern "C" fn mad_register_server(
     mgmt: c_int,
     rmpp_version: u8,
-    method_mask: *mut c_long,
+    method_mask: Ptr<MethodMask>,
     class_oui: u32,
 ) -> c_int {
-    // SAFETY: the pointer rules.
-    unsafe { mad_register_server_via(mgmt, rmpp_version, method_mask, class_oui, global()) }
+    mad_register_server_via(mgmt, rmpp_version, method_mask, class_oui, global())
 }
 
 /// Calls mad_rpc() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madrpc(
-    rpc: *mut Rpc,
+    rpc: RpcPtr,
     dport: Option<&mut PortId>,
     payload: *mut c_void,
     rcvdata: *mut c_void,
 ) -> *mut c_void {
-    // SAFETY: the pointer rules.
+    // SAFETY: each buffer is null or holds `rpc->datasz` bytes.
     unsafe { mad_rpc(global(), rpc, dport, payload, rcvdata) }
 }
 
@@ -120,12 +114,12 @@ pub unsafe extern "C" fn madrpc(
 #[deprecated]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madrpc_rmpp(
-    rpc: *mut Rpc,
-    dport: Option<&mut PortId>,
+    rpc: RpcPtr,
+    dport: In<PortId>,
     rmpp: Option<&mut RmppHeader>,
     data: *mut c_void,
 ) -> *mut c_void {
-    // SAFETY: the pointer rules.
+    // SAFETY: `data` is null or holds `rpc->datasz` bytes.
     unsafe { mad_rpc_rmpp(global(), rpc, dport, rmpp, data) }
 }
 
@@ -133,87 +127,77 @@ pub unsafe extern "C" fn madrpc_rmpp(
 #[deprecated]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mad_send(
-    rpc: *mut Rpc,
-    dport: Option<&mut PortId>,
-    rmpp: Option<&mut RmppHeader>,
+    rpc: RpcPtr,
+    dport: In<PortId>,
+    rmpp: In<RmppHeader>,
     data: *mut c_void,
 ) -> c_int {
-    // SAFETY: the pointer rules.
+    // SAFETY: `data` is null or holds `rpc->datasz` bytes.
     unsafe { mad_send_via(rpc, dport, rmpp, data, global()) }
 }
 
 /// Calls mad_receive_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mad_receive(umad: *mut c_void, timeout: c_int) -> *mut c_void {
-    // SAFETY: the pointer rules.
-    unsafe { mad_receive_via(umad, timeout, global()) }
+pub extern "C" fn mad_receive(umad: UmadPtr, timeout: c_int) -> *mut c_void {
+    mad_receive_via(umad, timeout, global())
 }
 
 /// Calls mad_respond_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mad_respond(
-    umad: *mut c_void,
-    portid: Option<&mut PortId>,
-    rstatus: u32,
-) -> c_int {
-    // SAFETY: the pointer rules.
-    unsafe { mad_respond_via(umad, portid, rstatus, global()) }
+pub extern "C" fn mad_respond(umad: UmadPtr, portid: Option<&mut PortId>, rstatus: u32) -> c_int {
+    mad_respond_via(umad, portid, rstatus, global())
 }
 
 /// Calls smp_query_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn smp_query(
-    buf: *mut c_void,
+pub extern "C" fn smp_query(
+    buf: Bytes<SMP_DATA_SIZE>,
     id: Option<&mut PortId>,
     attrid: c_uint,
     r#mod: c_uint,
     timeout: c_uint,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { smp_query_via(buf, id, attrid, r#mod, timeout, global()) }
+    smp_query_via(buf, id, attrid, r#mod, timeout, global())
 }
 
 /// Calls smp_set_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn smp_set(
-    buf: *mut c_void,
+pub extern "C" fn smp_set(
+    buf: Bytes<SMP_DATA_SIZE>,
     id: Option<&mut PortId>,
     attrid: c_uint,
     r#mod: c_uint,
     timeout: c_uint,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { smp_set_via(buf, id, attrid, r#mod, timeout, global()) }
+    smp_set_via(buf, id, attrid, r#mod, timeout, global())
 }
 
 /// Calls sa_rpc_call() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn sa_call(
-    rcvbuf: *mut c_void,
+pub extern "C" fn sa_call(
+    rcvbuf: Bytes<RECORD_SIZE>,
     portid: Option<&mut PortId>,
     sa: Option<&mut SaCall>,
     timeout: c_uint,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { sa_rpc_call(global(), rcvbuf, portid, sa, timeout) }
+    sa_rpc_call(global(), rcvbuf, portid, sa, timeout)
 }
 
 /// Calls ib_path_query_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ib_path_query(
+pub extern "C" fn ib_path_query(
     srcgid: GidArgument,
     destgid: GidArgument,
-    sm_id: *mut PortId,
-    buf: *mut c_void,
+    sm_id: Ptr<PortId>,
+    buf: Bytes<RECORD_SIZE>,
 ) -> c_int {
-    // SAFETY: the pointer rules.
-    unsafe { ib_path_query_via(global(), srcgid, destgid, sm_id, buf) }
+    ib_path_query_via(global(), srcgid, destgid, sm_id, buf)
 }
 
 /// Calls ib_vendor_call_via() on the global port.
@@ -222,71 +206,66 @@ pub unsafe extern "C" fn ib_path_query(
 pub unsafe extern "C" fn ib_vendor_call(
     data: *mut c_void,
     portid: Option<&mut PortId>,
-    call: Option<&mut VendorCall>,
+    call: In<VendorCall>,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
+    // SAFETY: `data` is null or holds the class's data, as ib_vendor_call_via() documents.
     unsafe { ib_vendor_call_via(data, portid, call, global()) }
 }
 
 /// Calls ib_resolve_smlid_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ib_resolve_smlid(sm_id: Option<&mut PortId>, timeout: c_int) -> c_int {
-    // SAFETY: the pointer rules.
-    unsafe { ib_resolve_smlid_via(sm_id, timeout, global()) }
+pub extern "C" fn ib_resolve_smlid(sm_id: Ptr<PortId>, timeout: c_int) -> c_int {
+    ib_resolve_smlid_via(sm_id, timeout, global())
 }
 
 /// Calls ib_resolve_guid_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ib_resolve_guid(
-    portid: *mut PortId,
-    guid: *mut u64,
-    sm_id: *mut PortId,
+pub extern "C" fn ib_resolve_guid(
+    portid: Ptr<PortId>,
+    guid: Ptr<u64>,
+    sm_id: Ptr<PortId>,
     timeout: c_int,
 ) -> c_int {
-    // SAFETY: the pointer rules.
-    unsafe { ib_resolve_guid_via(portid, guid, sm_id, timeout, global()) }
+    ib_resolve_guid_via(portid, guid, sm_id, timeout, global())
 }
 
 /// Calls ib_resolve_portid_str_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ib_resolve_portid_str(
-    portid: *mut PortId,
-    addr_str: *mut c_char,
+pub extern "C" fn ib_resolve_portid_str(
+    portid: Ptr<PortId>,
+    addr_str: Str,
     dest: AddressKind,
-    sm_id: *mut PortId,
+    sm_id: Ptr<PortId>,
 ) -> c_int {
-    // SAFETY: the pointer rules.
-    unsafe { ib_resolve_portid_str_via(portid, addr_str, dest, sm_id, global()) }
+    ib_resolve_portid_str_via(portid, addr_str, dest, sm_id, global())
 }
 
 /// Calls ib_resolve_self_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ib_resolve_self(
-    portid: *mut PortId,
-    portnum: *mut c_int,
-    gid: *mut Gid,
+pub extern "C" fn ib_resolve_self(
+    portid: Ptr<PortId>,
+    portnum: Ptr<c_int>,
+    gid: Ptr<Gid>,
 ) -> c_int {
-    // SAFETY: the pointer rules.
-    unsafe { ib_resolve_self_via(portid, portnum, gid, global()) }
+    ib_resolve_self_via(portid, portnum, gid, global())
 }
 
 /// Returns the process's timeout in milliseconds. Cannot fail.
 #[deprecated]
 #[unsafe(no_mangle)]
 pub extern "C" fn madrpc_def_timeout() -> c_int {
-    mad_get_timeout(None, 0)
+    mad_get_timeout(Handle::NULL, 0)
 }
 
 /// Returns the class of an agent of the global port, or -1 with EINVAL if it is unknown.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mad_agent_class(agent: c_int) -> c_int {
-    // SAFETY: the pointer rules.
-    entry(|| Ok(required(unsafe { hold(global()) }?.class_of(Agent(agent)))?.0.into()))
+pub extern "C" fn mad_agent_class(agent: c_int) -> c_int {
+    entry(|| Ok(required(global().hold()?.class_of(Agent(agent)))?.0.into()))
 }
 
 /// Registers a client for class `mgmt` on the libibumad descriptor `port_id`.
@@ -295,13 +274,8 @@ pub unsafe extern "C" fn mad_agent_class(agent: c_int) -> c_int {
 /// mad_register_client_via().
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mad_register_port_client(
-    port_id: c_int,
-    mgmt: c_int,
-    rmpp_version: u8,
-) -> c_int {
-    // SAFETY: the pointer rules.
-    let port = unsafe { global().as_ref() }.filter(|port| port.transport().descriptor() == port_id);
+pub extern "C" fn mad_register_port_client(port_id: c_int, mgmt: c_int, rmpp_version: u8) -> c_int {
+    let port = global().hold().ok().filter(|port| port.transport().descriptor() == port_id);
     let register = |client: &_| {
         port.map_or_else(|| umad::register(port_id, client), |port| port.register(client))
     };
@@ -311,192 +285,186 @@ pub unsafe extern "C" fn mad_register_port_client(
 /// Calls perf_classportinfo_query_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn perf_classportinfo_query(
-    rcvbuf: *mut c_void,
+pub extern "C" fn perf_classportinfo_query(
+    rcvbuf: Bytes<COUNTERS_SIZE>,
     dest: Option<&mut PortId>,
     port: c_int,
     timeout: c_uint,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { perf_classportinfo_query_via(rcvbuf, dest, port, timeout, global()) }
+    perf_classportinfo_query_via(rcvbuf, dest, port, timeout, global())
 }
 
 /// Calls pma_query_via() for ClassPortInfo; a null `srcport` is the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn perf_classportinfo_query_via(
-    rcvbuf: *mut c_void,
+pub extern "C" fn perf_classportinfo_query_via(
+    rcvbuf: Bytes<COUNTERS_SIZE>,
     dest: Option<&mut PortId>,
     port: c_int,
     timeout: c_uint,
-    srcport: *const Port,
+    srcport: ConstHandle<Port>,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { pma_query_via(rcvbuf, dest, port, timeout, 0x01, or_global(srcport)) }
+    pma_query_via(rcvbuf, dest, port, timeout, CLASS_PORT_INFO, or_global(srcport))
 }
 
 /// Calls port_performance_query_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn port_performance_query(
-    rcvbuf: *mut c_void,
+pub extern "C" fn port_performance_query(
+    rcvbuf: Bytes<COUNTERS_SIZE>,
     dest: Option<&mut PortId>,
     port: c_int,
     timeout: c_uint,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { port_performance_query_via(rcvbuf, dest, port, timeout, global()) }
+    port_performance_query_via(rcvbuf, dest, port, timeout, global())
 }
 
 /// Calls pma_query_via() for PortCounters; a null `srcport` is the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn port_performance_query_via(
-    rcvbuf: *mut c_void,
+pub extern "C" fn port_performance_query_via(
+    rcvbuf: Bytes<COUNTERS_SIZE>,
     dest: Option<&mut PortId>,
     port: c_int,
     timeout: c_uint,
-    srcport: *const Port,
+    srcport: ConstHandle<Port>,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { pma_query_via(rcvbuf, dest, port, timeout, 0x12, or_global(srcport)) }
+    pma_query_via(rcvbuf, dest, port, timeout, PORT_COUNTERS, or_global(srcport))
 }
 
 /// Calls port_performance_ext_query_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn port_performance_ext_query(
-    rcvbuf: *mut c_void,
+pub extern "C" fn port_performance_ext_query(
+    rcvbuf: Bytes<COUNTERS_SIZE>,
     dest: Option<&mut PortId>,
     port: c_int,
     timeout: c_uint,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { port_performance_ext_query_via(rcvbuf, dest, port, timeout, global()) }
+    port_performance_ext_query_via(rcvbuf, dest, port, timeout, global())
 }
 
 /// Calls pma_query_via() for PortCountersExtended; a null `srcport` is the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn port_performance_ext_query_via(
-    rcvbuf: *mut c_void,
+pub extern "C" fn port_performance_ext_query_via(
+    rcvbuf: Bytes<COUNTERS_SIZE>,
     dest: Option<&mut PortId>,
     port: c_int,
     timeout: c_uint,
-    srcport: *const Port,
+    srcport: ConstHandle<Port>,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { pma_query_via(rcvbuf, dest, port, timeout, 0x1d, or_global(srcport)) }
+    pma_query_via(rcvbuf, dest, port, timeout, PORT_COUNTERS_EXTENDED, or_global(srcport))
 }
 
 /// Calls port_samples_control_query_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn port_samples_control_query(
-    rcvbuf: *mut c_void,
+pub extern "C" fn port_samples_control_query(
+    rcvbuf: Bytes<COUNTERS_SIZE>,
     dest: Option<&mut PortId>,
     port: c_int,
     timeout: c_uint,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { port_samples_control_query_via(rcvbuf, dest, port, timeout, global()) }
+    port_samples_control_query_via(rcvbuf, dest, port, timeout, global())
 }
 
 /// Calls pma_query_via() for PortSamplesControl; a null `srcport` is the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn port_samples_control_query_via(
-    rcvbuf: *mut c_void,
+pub extern "C" fn port_samples_control_query_via(
+    rcvbuf: Bytes<COUNTERS_SIZE>,
     dest: Option<&mut PortId>,
     port: c_int,
     timeout: c_uint,
-    srcport: *const Port,
+    srcport: ConstHandle<Port>,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { pma_query_via(rcvbuf, dest, port, timeout, 0x10, or_global(srcport)) }
+    pma_query_via(rcvbuf, dest, port, timeout, PORT_SAMPLES_CONTROL, or_global(srcport))
 }
 
 /// Calls port_samples_result_query_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn port_samples_result_query(
-    rcvbuf: *mut c_void,
+pub extern "C" fn port_samples_result_query(
+    rcvbuf: Bytes<COUNTERS_SIZE>,
     dest: Option<&mut PortId>,
     port: c_int,
     timeout: c_uint,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { port_samples_result_query_via(rcvbuf, dest, port, timeout, global()) }
+    port_samples_result_query_via(rcvbuf, dest, port, timeout, global())
 }
 
 /// Calls pma_query_via() for PortSamplesResult; a null `srcport` is the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn port_samples_result_query_via(
-    rcvbuf: *mut c_void,
+pub extern "C" fn port_samples_result_query_via(
+    rcvbuf: Bytes<COUNTERS_SIZE>,
     dest: Option<&mut PortId>,
     port: c_int,
     timeout: c_uint,
-    srcport: *const Port,
+    srcport: ConstHandle<Port>,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { pma_query_via(rcvbuf, dest, port, timeout, 0x11, or_global(srcport)) }
+    pma_query_via(rcvbuf, dest, port, timeout, PORT_SAMPLES_RESULT, or_global(srcport))
 }
 
 /// Calls port_performance_reset_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn port_performance_reset(
-    rcvbuf: *mut c_void,
+pub extern "C" fn port_performance_reset(
+    rcvbuf: Bytes<MAD_SIZE>,
     dest: Option<&mut PortId>,
     port: c_int,
     mask: c_uint,
     timeout: c_uint,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { port_performance_reset_via(rcvbuf, dest, port, mask, timeout, global()) }
+    port_performance_reset_via(rcvbuf, dest, port, mask, timeout, global())
 }
 
 /// Calls performance_reset_via() for PortCounters; a null `srcport` is the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn port_performance_reset_via(
-    rcvbuf: *mut c_void,
+pub extern "C" fn port_performance_reset_via(
+    rcvbuf: Bytes<MAD_SIZE>,
     dest: Option<&mut PortId>,
     port: c_int,
     mask: c_uint,
     timeout: c_uint,
-    srcport: *const Port,
+    srcport: ConstHandle<Port>,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { performance_reset_via(rcvbuf, dest, port, mask, timeout, 0x12, or_global(srcport)) }
+    performance_reset_via(rcvbuf, dest, port, mask, timeout, PORT_COUNTERS, or_global(srcport))
 }
 
 /// Calls port_performance_ext_reset_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn port_performance_ext_reset(
-    rcvbuf: *mut c_void,
+pub extern "C" fn port_performance_ext_reset(
+    rcvbuf: Bytes<MAD_SIZE>,
     dest: Option<&mut PortId>,
     port: c_int,
     mask: c_uint,
     timeout: c_uint,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { port_performance_ext_reset_via(rcvbuf, dest, port, mask, timeout, global()) }
+    port_performance_ext_reset_via(rcvbuf, dest, port, mask, timeout, global())
 }
 
 /// Calls performance_reset_via() for PortCountersExtended; a null `srcport` is the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn port_performance_ext_reset_via(
-    rcvbuf: *mut c_void,
+pub extern "C" fn port_performance_ext_reset_via(
+    rcvbuf: Bytes<MAD_SIZE>,
     dest: Option<&mut PortId>,
     port: c_int,
     mask: c_uint,
     timeout: c_uint,
-    srcport: *const Port,
+    srcport: ConstHandle<Port>,
 ) -> *mut u8 {
-    // SAFETY: the pointer rules.
-    unsafe { performance_reset_via(rcvbuf, dest, port, mask, timeout, 0x1d, or_global(srcport)) }
+    performance_reset_via(
+        rcvbuf,
+        dest,
+        port,
+        mask,
+        timeout,
+        PORT_COUNTERS_EXTENDED,
+        or_global(srcport),
+    )
 }

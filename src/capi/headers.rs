@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::path::Path;
 use std::{env, fs};
 
-use super::{attribute_dumpers, value_dumpers};
+use super::mad::{attribute_dumpers, value_dumpers};
 use crate::field::ENUMERATORS;
 
 const C_NAMES: &[(&str, &str)] = &[
@@ -32,25 +32,41 @@ const C_NAMES: &[(&str, &str)] = &[
     ("VendorCall", "ib_vendor_call_t"),
 ];
 
+/// The types of `boundary`, of which cbindgen knows nothing. `{}` is the type's argument.
+const POINTERS: &[(&str, &str)] = &[
+    ("Bytes<", "*mut c_void"),
+    ("ConstHandle<", "*const {}"),
+    ("ConstRpcPtr", "*const Rpc"),
+    ("ConstStr", "*const c_char"),
+    ("Handle<", "*mut {}"),
+    ("In<", "*mut {}"),
+    ("OwnedHandle<", "*mut {}"),
+    ("Ptr<MethodMask>", "*mut c_long"),
+    ("Ptr<", "*mut {}"),
+    ("RpcPtr", "*mut Rpc"),
+    ("Str,", "*mut c_char,"),
+    ("UmadPtr", "*mut c_void"),
+];
+
 /// Each header's families of functions: the name in the manual, and the file in this folder.
 const MAD_H: &[(&str, &str)] = &[
-    ("ports", "ports"),
-    ("settings", "settings"),
-    ("register", "register"),
-    ("addresses", "addresses"),
-    ("resolve", "resolve"),
-    ("rpc", "rpc"),
-    ("smp", "smp"),
-    ("sa", "sa"),
-    ("performance", "performance"),
-    ("congestion", "congestion"),
-    ("vendor", "vendor"),
-    ("messages", "messages"),
-    ("packets", "packets"),
-    ("fields", "fields"),
-    ("printing", "printing"),
-    ("dump_values", "value_dumpers"),
-    ("dump_attributes", "attribute_dumpers"),
+    ("ports", "mad/ports"),
+    ("settings", "mad/settings"),
+    ("register", "mad/register"),
+    ("addresses", "mad/addresses"),
+    ("resolve", "mad/resolve"),
+    ("rpc", "mad/rpc"),
+    ("smp", "mad/smp"),
+    ("sa", "mad/sa"),
+    ("performance", "mad/performance"),
+    ("congestion", "mad/congestion"),
+    ("vendor", "mad/vendor"),
+    ("messages", "mad/messages"),
+    ("packets", "mad/packets"),
+    ("fields", "mad/fields"),
+    ("printing", "mad/printing"),
+    ("dump_values", "mad/value_dumpers"),
+    ("dump_attributes", "mad/attribute_dumpers"),
     ("deprecated", "deprecated"),
 ];
 
@@ -65,7 +81,30 @@ fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-fn prototypes(source: &Path) -> String {
+/// The source with each parameter and result of a boundary type spelled as the pointer that it is.
+fn with_plain_pointers(source: &str) -> String {
+    let mut source = source.to_owned();
+    for lead in [": ", "-> "] {
+        for (wrapper, pointer) in POINTERS {
+            let pattern = format!("{lead}{wrapper}");
+            while let Some(start) = source.find(&pattern) {
+                let mut end = start + pattern.len();
+                let mut target = "";
+                if wrapper.ends_with('<') {
+                    target = source[end..].split('>').next().unwrap();
+                    end += target.len() + 1;
+                }
+                let plain = format!("{lead}{}", pointer.replace("{}", target));
+                source.replace_range(start..end, &plain);
+            }
+        }
+    }
+    source
+}
+
+fn prototypes(source: &str) -> String {
+    let plain = env::temp_dir().join(format!("libibmad-prototypes-{}.rs", std::process::id()));
+    fs::write(&plain, with_plain_pointers(source)).unwrap();
     let mut config = cbindgen::Config {
         language: cbindgen::Language::C,
         documentation_style: cbindgen::DocumentationStyle::Doxy,
@@ -81,10 +120,11 @@ fn prototypes(source: &Path) -> String {
     let mut text = Vec::new();
     cbindgen::Builder::new()
         .with_config(config)
-        .with_src(source)
+        .with_src(&plain)
         .generate()
         .unwrap()
         .write(&mut text);
+    fs::remove_file(plain).unwrap();
     String::from_utf8(text).unwrap()
 }
 
@@ -96,9 +136,9 @@ fn family(name: &str, file: &str) -> String {
     let mut text = format!("/* == {name}:{}\n */\n\n", introduction.join("\n *"));
     // cbindgen cannot see what macros make.
     let dumpers = match file {
-        "value_dumpers" => value_dumpers::descriptions(),
-        "attribute_dumpers" => attribute_dumpers::descriptions(),
-        _ => return text + prototypes(&path).trim() + "\n\n",
+        "mad/value_dumpers" => value_dumpers::descriptions(),
+        "mad/attribute_dumpers" => attribute_dumpers::descriptions(),
+        _ => return text + prototypes(&source).trim() + "\n\n",
     };
     for (dumper, description) in dumpers {
         writeln!(text, "/**\n * {description}\n */\nvoid {dumper}(char *buf, int bufsz, void *val, int valsz);\n").unwrap();

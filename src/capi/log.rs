@@ -3,11 +3,12 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt::{self, Write};
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 
+use super::atomic_pair::AtomicPair;
 use crate::error::Errno;
-use crate::text::Text;
+use crate::text::{Line, Lossy};
 
 /// Programs write this directly, so it is read afresh each time.
 #[unsafe(no_mangle)]
@@ -69,18 +70,13 @@ pub(super) use say;
 /// `madx_log_fn *`.
 pub type LogFunction = Option<unsafe extern "C" fn(*mut c_void, c_int, *const c_char)>;
 
-#[derive(Clone, Copy)]
-struct Handler(LogFunction, *mut c_void);
-
-// SAFETY: the program lends the context to every thread that calls the library.
-unsafe impl Send for Handler {}
-
-static HANDLER: Mutex<Handler> = Mutex::new(Handler(None, std::ptr::null_mut()));
+/// The program's log function, or null, and its context.
+static HANDLER: AtomicPair = AtomicPair::new();
 
 /// # Safety
 /// Any thread may call `function` with `context`, until both are replaced.
 pub unsafe fn set_handler(function: LogFunction, context: *mut c_void) {
-    *HANDLER.lock().unwrap_or_else(PoisonError::into_inner) = Handler(function, context);
+    HANDLER.swap([function.map_or(null_mut(), |function| function as *mut c_void), context]);
 }
 
 #[cold]
@@ -90,21 +86,21 @@ pub fn line(level: Level, tag: &str, message: fmt::Arguments) {
         static DEPTH: Cell<u8> = const { Cell::new(0) };
     }
     let prefix = if level == Level::Panic { "ibpanic" } else { "ibwarn" };
-    let mut line = [0; 1024];
-    Text::fill(&mut line, |text| {
+    let line = Line::<1024>::new(|text| {
         let _ = write!(text, "{prefix}: [{}] {tag}: {message}", std::process::id());
     });
-    let Handler(function, context) = *HANDLER.lock().unwrap_or_else(PoisonError::into_inner);
+    let [function, context] = HANDLER.load();
+    // SAFETY: `set_handler` stored a `LogFunction` here, and null is `None`.
+    let function = unsafe { std::mem::transmute::<*mut c_void, LogFunction>(function) };
     let depth = DEPTH.replace(DEPTH.get() + 1);
-    // SAFETY: the line is terminated, `stderr` is always a stream, and see `set_handler`.
-    unsafe {
-        match function {
-            None => drop(libc::fprintf(stderr, c"%s\n".as_ptr(), line.as_ptr())),
-            Some(function) if depth < 2 => {
-                function(context, level.priority(), line.as_ptr().cast())
-            }
-            Some(_) => {}
-        }
+    match function {
+        // SAFETY: the line is terminated, and `stderr` is always a stream.
+        None => drop(unsafe { libc::fprintf(stderr, c"%s\n".as_ptr(), line.as_ptr()) }),
+        // SAFETY: `set_handler` got this function with this context, for any thread to call.
+        Some(function) if depth < 2 => unsafe {
+            function(context, level.priority(), line.as_ptr())
+        },
+        Some(_) => {}
     }
     DEPTH.set(depth);
 }
@@ -117,6 +113,6 @@ impl fmt::Display for Cause {
         let mut words = [0u8; 128];
         // SAFETY: the buffer has the size given.
         unsafe { libc::strerror_r(self.0 as c_int, words.as_mut_ptr().cast(), words.len()) };
-        out.write_str(&CStr::from_bytes_until_nul(&words).unwrap_or_default().to_string_lossy())
+        Lossy(CStr::from_bytes_until_nul(&words).unwrap_or_default().to_bytes()).fmt(out)
     }
 }

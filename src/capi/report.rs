@@ -1,52 +1,41 @@
 //! The core's events as the lines that users of the C library know.
 
 use std::ffi::c_void;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::ptr;
 
-use super::boundary::copy_out;
+use super::atomic_pair::AtomicPair;
 use super::log::{Cause, Level, say};
 use crate::capture;
 use crate::error::Error;
 use crate::event::{Call, Event};
 use crate::field::Format;
 use crate::format::{Oddity, tables};
-use crate::text::Text;
+use crate::text::{Line, Lossy};
 use crate::wire::{MAX_REDIRECTS, Packet};
 
-/// The buffer and size that the next request is copied to.
-struct Snapshot(*mut c_void, usize);
-
-// SAFETY: the program lends the buffer to whichever thread sends next.
-unsafe impl Send for Snapshot {}
-
-static SNAPSHOT: Mutex<Option<Snapshot>> = Mutex::new(None);
-/// Spares every request the lock.
-static WANTS_SNAPSHOT: AtomicBool = AtomicBool::new(false);
+/// The buffer that the next request is copied to, and its size.
+static SNAPSHOT: AtomicPair = AtomicPair::new();
 
 /// # Safety
 /// `buffer` is null, or writable for `size` bytes until the next request has been sent.
 pub unsafe fn save_next_request(buffer: *mut c_void, size: usize) {
-    if let Ok(mut snapshot) = SNAPSHOT.lock() {
-        *snapshot = Some(Snapshot(buffer, size));
-        WANTS_SNAPSHOT.store(true, Relaxed);
-    }
+    SNAPSHOT.swap([buffer, ptr::without_provenance_mut(size)]);
 }
 
 #[cold]
 fn save(request: &Packet) {
-    let Ok(mut snapshot) = SNAPSHOT.lock() else { return };
-    WANTS_SNAPSHOT.store(false, Relaxed);
-    if let Some(Snapshot(buffer, size)) = snapshot.take() {
-        // SAFETY: the promise made to `save_next_request`.
-        unsafe { copy_out(buffer, &request.mad[..size.min(request.mad.len())]) };
+    let [buffer, size] = SNAPSHOT.swap([ptr::null_mut(); 2]);
+    if !buffer.is_null() {
+        let len = size.addr().min(request.mad.len());
+        // SAFETY: the buffer that `save_next_request` got is writable for `size` bytes.
+        unsafe { buffer.cast::<u8>().copy_from(request.mad.as_ptr(), len) };
     }
 }
 
 pub fn event(event: &Event) {
     match *event {
         Event::Asking(request) => {
-            if WANTS_SNAPSHOT.load(Relaxed) {
+            if !SNAPSHOT.load()[0].is_null() {
                 save(request);
             }
             trace("request", request);
@@ -154,14 +143,12 @@ fn show(what: &str, packet: &Packet) {
         peer.sl
     );
     for sixteen in mad.chunks(16) {
-        let mut line = [0; 48];
-        let len = Text::fill(&mut line, |text| tables::hex_lines(text, sixteen));
-        say!(Packets, what, "{}", String::from_utf8_lossy(line[..len].trim_ascii_end()));
+        let line = Line::<48>::new(|text| tables::hex_lines(text, sixteen));
+        say!(Packets, what, "{}", Lossy(line.bytes().trim_ascii_end()));
     }
 }
 
 /// Call it with no lock held.
-#[inline(always)]
 pub fn capture_trouble() {
     if let Some(trouble) = capture::new_trouble() {
         say!(Warning, "libibmad", "LIBIBMAD_CAPTURE: not recording to {trouble}");

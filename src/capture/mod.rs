@@ -57,7 +57,6 @@ impl Capture {
 }
 
 /// The file and the reason, once, after recording has failed.
-#[inline(always)]
 pub fn new_trouble() -> Option<&'static String> {
     let is_new =
         TROUBLE_IS_NEW.load(Ordering::Relaxed) && TROUBLE_IS_NEW.swap(false, Ordering::Acquire);

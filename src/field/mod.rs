@@ -3,13 +3,11 @@
 //! Nothing here locks, allocates or needs setting up: ibsim's preload calls the field functions
 //! from inside `write()`.
 
-mod short;
 mod table;
 
 use std::ffi::CStr;
 use std::ops::Range;
 
-pub use short::ShortField;
 pub use table::*;
 
 /// A label with its colon and the dots that line values up.
@@ -78,6 +76,10 @@ impl Field {
     const fn at(self, offset: u16, width: u16, format: Format) -> Self {
         let word_width = if width < 32 { width } else { 32 };
         let end = offset % 8 + word_width;
+        // The table is a constant, so these fail the build.
+        assert!(offset / 8 <= u8::MAX as u16, "the field's first byte does not fit its type");
+        assert!(width > 0 && end <= 32, "the field's word does not lie in 1 to 4 bytes");
+        assert!(width <= 32 || (offset | width) % 8 == 0, "a wide field is not whole bytes");
         Self {
             id: self.id,
             format,
@@ -172,27 +174,27 @@ impl Field {
         (4..self.size() as isize).map(move |byte| 3 ^ (lowest + byte))
     }
 
-    /// The word's value, given just its bytes.
+    /// The word's value, given its bytes as a big-endian number.
     #[inline]
-    pub fn extract(&self, word: &[u8]) -> u32 {
-        (load(word) >> self.word_shift) & self.word_mask
+    pub fn extract(&self, bytes: u32) -> u32 {
+        (bytes >> self.word_shift) & self.word_mask
     }
 
-    /// Stores the value, masked to the field's width, given just the word's bytes.
+    /// Those bytes with `value` in them, masked to the field's width.
     #[inline]
-    pub fn insert(&self, word: &mut [u8], value: u32) {
-        let others = load(word) & !(self.word_mask << self.word_shift);
-        store(word, others | (value & self.word_mask) << self.word_shift);
+    pub fn insert(&self, bytes: u32, value: u32) -> u32 {
+        bytes & !(self.word_mask << self.word_shift) | (value & self.word_mask) << self.word_shift
     }
 
     #[inline]
     pub fn get(&self, data: &[u8]) -> u32 {
-        self.extract(&data[self.word_span()])
+        self.extract(load(&data[self.word_span()]))
     }
 
     #[inline]
     pub fn set(&self, data: &mut [u8], value: u32) {
-        self.insert(&mut data[self.word_span()], value);
+        let word = &mut data[self.word_span()];
+        store(word, self.insert(load(word), value));
     }
 
     #[inline]
@@ -218,8 +220,8 @@ impl Field {
     }
 }
 
-// A word is read at its own length, because a caller's buffer may end with it.
-#[inline(always)]
+// A word is read at its own length, because an attribute may end with it.
+#[inline]
 fn load(word: &[u8]) -> u32 {
     match *word {
         [a] => a.into(),
@@ -230,7 +232,7 @@ fn load(word: &[u8]) -> u32 {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn store(word: &mut [u8], value: u32) {
     let bytes = value.to_be_bytes();
     match word.len() {
@@ -287,13 +289,22 @@ mod tests {
     fn a_wide_value_sets_exactly_the_fields_own_bits() {
         let narrow = Field::among(0..IB_FIELD_LAST_.id).filter(|field| field.width <= 32);
         for field in narrow {
-            let mut data = [0u8; 256];
+            let mut data = vec![0u8; field.span().end];
             field.set(&mut data, u32::MAX);
             let ones: u32 = data.iter().map(|byte| byte.count_ones()).sum();
             assert_eq!(ones, u32::from(field.width), "{field:?}");
             assert_eq!(field.get(&data).count_ones(), ones);
             assert!(field.scattered(0).map(|at| at as usize).eq(field.span()));
         }
+    }
+
+    #[test]
+    fn a_position_that_does_not_fit_is_refused() {
+        let fits = |offset, width| {
+            std::panic::catch_unwind(|| Field::marker(1).at(offset, width, Format::Uint)).is_ok()
+        };
+        assert!(fits(2040, 8) && fits(7, 25) && fits(8, 64));
+        assert!(!fits(2048, 8) && !fits(7, 26) && !fits(8, 0) && !fits(8, 65));
     }
 
     #[test]

@@ -40,7 +40,7 @@ impl<'a> Value<'a> {
 pub fn value(text: &mut Text, format: Format, value: Value, odd: OnOddity) {
     match (value, format) {
         (Value::Number(number, size), _) => self::number(text, format, number, size, odd),
-        (Value::Bytes(bytes), Format::Quoted) => quoted(text, bytes),
+        (Value::Bytes(bytes), Format::Quoted) => quoted(text, bytes, bytes.len()),
         (Value::Bytes(bytes), Format::Array) => array(text, bytes),
         (Value::Bytes(bytes), _) => odd(Oddity::Size(format, bytes.len() as i32)),
     }
@@ -123,24 +123,19 @@ fn named(text: &mut Text, code: u32, first: u32, names: &[&str], unknown_end: &s
     text.push(unknown_end);
 }
 
-fn array(text: &mut Text, bytes: &[u8]) {
+pub fn array(text: &mut Text, bytes: &[u8]) {
     for &byte in bytes {
         text.hex(byte.into(), 2);
     }
 }
 
-/// Text in quotes that, terminator included, is never longer than the value it shows.
-fn quoted(text: &mut Text, bytes: &[u8]) {
-    text.within(bytes.len().saturating_sub(1), |text| {
+/// Text in quotes that, terminator included, is never longer than the `size` of the value it shows.
+pub fn quoted(text: &mut Text, bytes: &[u8], size: usize) {
+    text.within(size.saturating_sub(1), |text| {
         text.push("'");
-        unquoted(text, bytes);
+        text.push(bytes.split(|&byte| byte == 0).next().unwrap_or_default());
         text.push("'");
     });
-}
-
-/// Text that need not be terminated.
-pub fn unquoted(text: &mut Text, bytes: &[u8]) {
-    text.push(bytes.split(|&byte| byte == 0).next().unwrap_or_default());
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ mod handover_model;
 mod mailbox;
 mod messages;
 mod post;
+mod services;
 pub mod settings;
 mod switchboard;
 mod sync;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{Reply, call};
 use crate::address::{PortId, is_unicast};
-use crate::class;
 use crate::error::{Error, Result};
 use crate::field::*;
 use crate::port::Port;
+use crate::proto::class::{self, Operation};
 use crate::transport::Transport;
 use crate::wire::{Agent, Class, Request, method, rmpp};
 
@@ -48,7 +48,11 @@ fn subnet_manager<T: Transport>(port: &Arc<Port<T>>) -> Result<PortId> {
         return Ok(known);
     }
     let mut local = PortId::LOCAL;
-    let request = class::smp(&mut local, method::GET, class::PORT_INFO, 0, port.settings.m_key());
+    let request = class::smp(
+        &mut local,
+        Operation::new(method::GET, class::PORT_INFO, 0, 0),
+        port.settings.m_key(),
+    );
     let info = call(port, &request, &local, &[]).map_err(|_| Error::Unreachable)?.outcome?.data;
     let sm = PortId {
         sl: IB_PORT_SMSL_F.get(&info) as u8,

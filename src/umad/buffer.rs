@@ -8,7 +8,7 @@ use std::mem::offset_of;
 use std::ptr;
 
 use super::ffi;
-use crate::wire::{Envelope, MAD_SIZE, Mad, Packet, Route};
+use crate::wire::{Envelope, MAD_SIZE, Mad, Packet};
 
 pub const FULL_ENVELOPE: usize = size_of::<Envelope>();
 const SHORT_ENVELOPE: usize = 56;
@@ -56,18 +56,6 @@ impl Buffer {
                 self.start.cast::<Envelope>().write_unaligned(*envelope);
             }
         }
-    }
-
-    #[inline]
-    pub fn change_route<R>(&mut self, change: impl FnOnce(&mut Route) -> R) -> R {
-        if !self.is_short {
-            // SAFETY: a full envelope holds a whole route, which needs no alignment.
-            return change(unsafe { &mut *self.start.add(offset_of!(Envelope, route)).cast() });
-        }
-        let mut envelope = self.envelope();
-        let result = change(&mut envelope.route);
-        self.set_envelope(&envelope);
-        result
     }
 
     pub fn packet(&self) -> Packet {

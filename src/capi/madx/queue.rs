@@ -10,10 +10,11 @@ use std::sync::Arc;
 use super::replies::{Reply, hand_out, request};
 use super::{narrow, within};
 use crate::address::PortId;
-use crate::capi::boundary::{entry, hold, into_handle, io_entry, reclaim, required};
-use crate::capi::types::{Port, Rpc};
-use crate::class::{self, performance};
+use crate::capi::boundary::{
+    ConstHandle, ConstRpcPtr, Handle, OwnedHandle, Port, entry, io_entry, required,
+};
 use crate::error::{Error, Result};
+use crate::proto::class::{self, Operation, performance};
 use crate::queue::Options;
 use crate::umad::Umad;
 use crate::wire::method;
@@ -40,22 +41,20 @@ fn set(options: &mut Options, option: QueueOption, value: c_uint) -> Result<()> 
 ///
 /// Returns NULL with EINVAL for a null `port`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn madx_queue_open(port: *mut Port) -> *mut Queue {
-    // SAFETY: the pointer rules.
-    entry(|| Ok(into_handle(Arc::new(Queue::open(unsafe { hold(port) }?)))))
+pub extern "C" fn madx_queue_open(port: Handle<Port>) -> OwnedHandle<Queue> {
+    entry(|| Ok(OwnedHandle::new(Arc::new(Queue::open(port.hold()?)))))
 }
 
 /// Sets an option, for the requests that have not gone out yet.
 ///
 /// Returns 0, or -1 with EINVAL for a null `queue`, an unknown option or a value outside its range.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn madx_queue_set(
-    queue: *mut Queue,
+pub extern "C" fn madx_queue_set(
+    queue: Handle<Queue>,
     option: QueueOption,
     value: c_uint,
 ) -> c_int {
-    // SAFETY: the pointer rules.
-    entry(|| unsafe { hold(queue) }?.configure(|options| set(options, option, value)).map(|()| 0))
+    entry(|| queue.hold()?.configure(|options| set(options, option, value)).map(|()| 0))
 }
 
 /// Submits the request that `rpc` describes, as mad_rpc() reads it.
@@ -67,16 +66,16 @@ pub unsafe extern "C" fn madx_queue_set(
 /// that does not fit. A long request may also fail with the kernel's errno for the agent it needs.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madx_queue_rpc(
-    queue: *mut Queue,
-    rpc: *const Rpc,
+    queue: Handle<Queue>,
+    rpc: ConstRpcPtr,
     to: Option<&PortId>,
     payload: *const c_void,
     tag: u64,
 ) -> c_int {
     io_entry(|| {
-        // SAFETY: the pointer rules.
-        let (queue, (request, data)) = unsafe { (hold(queue)?, request(rpc, payload)?) };
-        queue.submit(&request, required(to)?, data, tag).map(|()| 0)
+        // SAFETY: `payload` is null, or holds `rpc->datasz` initialised bytes.
+        let (request, data) = unsafe { request(rpc, payload) }?;
+        queue.hold()?.submit(&request, required(to)?, data, tag).map(|()| 0)
     })
 }
 
@@ -84,23 +83,17 @@ pub unsafe extern "C" fn madx_queue_rpc(
 ///
 /// It is routed as smp_query_via() routes it. Returns 0, or -1 with errno as madx_queue_rpc().
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn madx_queue_smp(
-    queue: *mut Queue,
+pub extern "C" fn madx_queue_smp(
+    queue: Handle<Queue>,
     to: Option<&PortId>,
     attrid: c_uint,
     r#mod: c_uint,
     tag: u64,
 ) -> c_int {
     io_entry(|| {
-        // SAFETY: the pointer rules.
-        let (queue, mut to) = (unsafe { hold(queue) }?, *required(to)?);
-        let request = class::smp(
-            &mut to,
-            method::GET,
-            narrow(attrid)?.into(),
-            r#mod,
-            queue.port().settings.m_key(),
-        );
+        let (queue, mut to) = (queue.hold()?, *required(to)?);
+        let get = Operation::new(method::GET, narrow(attrid)?.into(), r#mod, 0);
+        let request = class::smp(&mut to, get, queue.port().settings.m_key());
         queue.submit(&request, &to, &[], tag).map(|()| 0)
     })
 }
@@ -109,19 +102,18 @@ pub unsafe extern "C" fn madx_queue_smp(
 ///
 /// It is addressed as pma_query_via() addresses it. Returns 0, or -1 with errno as madx_queue_rpc().
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn madx_queue_pma(
-    queue: *mut Queue,
+pub extern "C" fn madx_queue_pma(
+    queue: Handle<Queue>,
     to: Option<&PortId>,
     port: c_int,
     attrid: c_uint,
     tag: u64,
 ) -> c_int {
     io_entry(|| {
-        // SAFETY: the pointer rules.
-        let (queue, mut to, mut data) = (unsafe { hold(queue) }?, *required(to)?, [0; 2]);
+        let (queue, mut to, mut data) = (queue.hold()?, *required(to)?, [0; 2]);
         within(port as c_uint, 0..=255)?;
-        let request =
-            performance::request(&mut to, method::GET, narrow(attrid)?.into(), port, &mut data);
+        let get = Operation::new(method::GET, narrow(attrid)?.into(), 0, 0);
+        let request = performance::request(&mut to, get, port, &mut data);
         queue.submit(&request, &to, &data, tag).map(|()| 0)
     })
 }
@@ -132,9 +124,8 @@ pub unsafe extern "C" fn madx_queue_pma(
 /// with ENOENT when no request is left, EAGAIN when the time ran out, ECANCELED if another thread
 /// closed the queue meanwhile, or EINVAL for a null `queue`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn madx_queue_next(queue: *mut Queue, timeout_ms: c_int) -> *mut Reply {
-    // SAFETY: the pointer rules.
-    io_entry(|| unsafe { hold(queue) }?.next(timeout_ms).map(hand_out))
+pub extern "C" fn madx_queue_next(queue: Handle<Queue>, timeout_ms: c_int) -> *mut Reply {
+    io_entry(|| queue.hold()?.next(timeout_ms).map(hand_out))
 }
 
 /// Returns how many milliseconds an event loop may poll mad_rpc_portid() before it calls
@@ -143,14 +134,12 @@ pub unsafe extern "C" fn madx_queue_next(queue: *mut Queue, timeout_ms: c_int) -
 /// That is 0 when a reply is ready or a request can go out, and -1 when the queue is idle. A null
 /// `queue` gives -1 with EINVAL.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn madx_queue_timeout(queue: *const Queue) -> c_int {
-    // SAFETY: the pointer rules.
-    io_entry(|| unsafe { hold(queue) }?.timeout())
+pub extern "C" fn madx_queue_timeout(queue: ConstHandle<Queue>) -> c_int {
+    io_entry(|| queue.hold()?.timeout())
 }
 
 /// Closes a queue; NULL is ignored. Pending requests are abandoned, and their replies reach nobody.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn madx_queue_close(queue: *mut Queue) {
-    // SAFETY: the pointer rules.
-    unsafe { reclaim(queue) }.inspect(|queue| queue.close());
+pub extern "C" fn madx_queue_close(queue: OwnedHandle<Queue>) {
+    queue.reclaim().inspect(|queue| queue.close());
 }

@@ -8,8 +8,7 @@ use std::ffi::{c_int, c_uint, c_void};
 
 use super::{data_pointer, narrow};
 use crate::address::PortId;
-use crate::capi::boundary::{bytes, hold, io_entry, payload, required};
-use crate::capi::types::{Port, Rpc, status_of};
+use crate::capi::boundary::{ConstRpcPtr, Handle, Port, io_entry, items, required, status_of};
 use crate::error::Result;
 use crate::queue::{self, TableQuery};
 use crate::wire::Request;
@@ -33,7 +32,7 @@ pub(super) fn hand_out(queue::Reply { tag, outcome }: queue::Reply) -> *mut Repl
     Box::into_raw(Box::new(Reply {
         tag,
         error: error.map_or(0, |error| error.errno() as c_int),
-        status: status_of(error.map_or(Ok(()), Err)).into(),
+        status: status_of(&error.map_or(Ok(()), Err)).into(),
         data: data_pointer(&answer.data),
         size: answer.data.len(),
         record_size: answer.record_size,
@@ -45,19 +44,16 @@ pub(super) fn hand_out(queue::Reply { tag, outcome }: queue::Reply) -> *mut Repl
 /// A request of any length, and its data.
 ///
 /// # Safety
-/// The pointer rules.
+/// `data` is null, or holds `rpc->datasz` initialised bytes, unchanged while the slice lives.
 pub(super) unsafe fn request<'a>(
-    rpc: *const Rpc,
+    rpc: ConstRpcPtr,
     data: *const c_void,
 ) -> Result<(Request, &'a [u8])> {
-    // SAFETY: the pointer rules; `Rpc::request` fails for null.
-    unsafe {
-        let request = Rpc::request(rpc)?;
-        let (data_offset, size) =
-            if data.is_null() { (0, 0) } else { (*rpc).data_area(usize::MAX)? };
-        // The struct may hold the status of an earlier failure.
-        Ok((Request { data_offset, status: 0, ..request }, payload(data, size)))
-    }
+    let (request, size) = rpc.request(!data.is_null(), usize::MAX)?;
+    // SAFETY: `size` is 0 for null, and otherwise the `datasz` that `data` holds.
+    let data = unsafe { items(data.cast(), size) }?;
+    // The struct may hold the status of an earlier failure.
+    Ok((Request { status: 0, ..request }, data))
 }
 
 /// Sends the request that `rpc` describes to `to`, and waits for its whole reply.
@@ -67,15 +63,15 @@ pub(super) unsafe fn request<'a>(
 /// ENOMEM, as madx_queue_rpc() fails.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madx_call(
-    port: *mut Port,
-    rpc: *const Rpc,
+    port: Handle<Port>,
+    rpc: ConstRpcPtr,
     to: Option<&PortId>,
     payload: *const c_void,
 ) -> *mut Reply {
     io_entry(|| {
-        // SAFETY: the pointer rules.
-        let (port, (request, data)) = unsafe { (hold(port)?, request(rpc, payload)?) };
-        queue::call(&port, &request, required(to)?, data).map(hand_out)
+        // SAFETY: `payload` is null, or holds `rpc->datasz` initialised bytes.
+        let (request, data) = unsafe { request(rpc, payload) }?;
+        queue::call(&port.hold()?, &request, required(to)?, data).map(hand_out)
     })
 }
 
@@ -88,7 +84,7 @@ pub unsafe extern "C" fn madx_call(
 /// argument or a port without IB_SA_CLASS.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madx_sa_table(
-    port: *mut Port,
+    port: Handle<Port>,
     sa: Option<&PortId>,
     attrid: c_uint,
     mask: u64,
@@ -97,8 +93,8 @@ pub unsafe extern "C" fn madx_sa_table(
     sm_key: u64,
 ) -> *mut Reply {
     io_entry(|| {
-        // SAFETY: the pointer rules.
-        let (port, record) = unsafe { (hold(port)?, bytes(query, query_size)?) };
+        // SAFETY: `query` is null, or holds `query_size` initialised bytes.
+        let (port, record) = (port.hold()?, unsafe { items(query.cast(), query_size) }?);
         let query = TableQuery { attribute: narrow(attrid)?.into(), mask, record, sm_key };
         queue::sa_table(&port, sa.copied(), &query).map(hand_out)
     })
@@ -108,7 +104,7 @@ pub unsafe extern "C" fn madx_sa_table(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madx_reply_free(reply: *mut Reply) {
     if !reply.is_null() {
-        // SAFETY: by the pointer rules it came from `hand_out`.
+        // SAFETY: the reply is a box from `hand_out`, and is not used again.
         drop(unsafe { Box::from_raw(reply) });
     }
 }

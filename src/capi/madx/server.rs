@@ -8,8 +8,9 @@ use std::sync::{Arc, Weak};
 
 use super::{data_pointer, narrow, within};
 use crate::address::PortId;
-use crate::capi::boundary::{bytes, entry, hold, into_handle, io_entry, items, reclaim, required};
-use crate::capi::types::Port;
+use crate::capi::boundary::{
+    ConstHandle, Handle, OwnedHandle, Port, entry, io_entry, items, required,
+};
 use crate::error::{Errno, Error, Result};
 use crate::field::{IB_SA_COMPMASK_F, IB_SA_MKEY_F};
 use crate::server::{Answer, Incoming, Options, Route};
@@ -84,16 +85,17 @@ fn set(options: &mut Options, option: ServerOption, value: c_uint) -> Result<()>
 /// serves on this port.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madx_server_open(
-    port: *mut Port,
+    port: Handle<Port>,
     mgmt_class: c_int,
     oui: u32,
     routes: *const Route,
     count: usize,
-) -> *mut Server {
+) -> OwnedHandle<Server> {
     io_entry(|| {
-        // SAFETY: the pointer rules.
-        let (port, routes) = unsafe { (hold(port)?, items(routes, count)?) };
-        Server::open(port, mgmt_class.try_into()?, oui, routes).map(Arc::new).map(into_handle)
+        // SAFETY: `routes` is null or holds `count` routes.
+        let routes = unsafe { items(routes, count) }?;
+        let server = Server::open(port.hold()?, mgmt_class.try_into()?, oui, routes)?;
+        Ok(OwnedHandle::new(Arc::new(server)))
     })
 }
 
@@ -101,13 +103,12 @@ pub unsafe extern "C" fn madx_server_open(
 ///
 /// Returns 0, or -1 with EINVAL for a null `server`, an unknown option or a value outside its range.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn madx_server_set(
-    server: *mut Server,
+pub extern "C" fn madx_server_set(
+    server: Handle<Server>,
     option: ServerOption,
     value: c_uint,
 ) -> c_int {
-    // SAFETY: the pointer rules.
-    entry(|| unsafe { hold(server) }?.configure(|options| set(options, option, value)).map(|()| 0))
+    entry(|| server.hold()?.configure(|options| set(options, option, value)).map(|()| 0))
 }
 
 /// Drives the transfers under way, and returns the next request, for madx_answer() or madx_drop().
@@ -116,13 +117,9 @@ pub unsafe extern "C" fn madx_server_set(
 /// ran out, EINTR for a signal, EIO for a removed device, ECANCELED if another thread closed the
 /// server meanwhile, or EINVAL for a null `server`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn madx_server_next(
-    server: *mut Server,
-    timeout_ms: c_int,
-) -> *mut HeldRequest {
+pub extern "C" fn madx_server_next(server: Handle<Server>, timeout_ms: c_int) -> *mut HeldRequest {
     io_entry(|| {
-        // SAFETY: the pointer rules.
-        let server = unsafe { hold(server) }?;
+        let server = server.hold()?;
         Ok(Box::into_raw(Box::new(HeldRequest::new(&server, server.next(timeout_ms)?))))
     })
 }
@@ -142,8 +139,8 @@ pub unsafe extern "C" fn madx_answer(
     size: usize,
     record_size: usize,
 ) -> c_int {
-    // SAFETY: by the pointer rules the request came from `madx_server_next`. It is freed last,
-    // because the data may be its own.
+    // SAFETY: `request` is null or a box from `madx_server_next`, and `data` is null or holds
+    // `size` initialised bytes. The request is freed last, because the data may be its own.
     io_entry(|| unsafe {
         let held = required(request.as_ref())?;
         let sent = match held.server.upgrade() {
@@ -154,7 +151,7 @@ pub unsafe extern "C" fn madx_answer(
                     status,
                     attribute,
                     modifier: held.modifier,
-                    data: bytes(data, size)?,
+                    data: items(data.cast(), size)?,
                     record_size,
                 };
                 server.answer(&held.incoming, &answer)?
@@ -171,7 +168,7 @@ pub unsafe extern "C" fn madx_answer(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madx_drop(request: *mut HeldRequest) {
     if !request.is_null() {
-        // SAFETY: by the pointer rules it came from `madx_server_next`.
+        // SAFETY: the request is a box from `madx_server_next`, and is not used again.
         let held = unsafe { Box::from_raw(request) };
         held.server.upgrade().inspect(|server| server.forget(&held.incoming));
     }
@@ -184,16 +181,14 @@ pub unsafe extern "C" fn madx_drop(request: *mut HeldRequest) {
 /// the port, they may read a request that the poll then misses, so limit the wait. A null `server`
 /// gives -1 with EINVAL.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn madx_server_timeout(server: *const Server) -> c_int {
-    // SAFETY: the pointer rules.
-    io_entry(|| unsafe { hold(server) }?.timeout())
+pub extern "C" fn madx_server_timeout(server: ConstHandle<Server>) -> c_int {
+    io_entry(|| server.hold()?.timeout())
 }
 
 /// Closes a server and aborts its transfers; NULL is ignored.
 ///
 /// Requests that the program holds stay valid, and must still be answered or dropped.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn madx_server_close(server: *mut Server) {
-    // SAFETY: the pointer rules.
-    unsafe { reclaim(server) }.inspect(|server| server.close());
+pub extern "C" fn madx_server_close(server: OwnedHandle<Server>) {
+    server.reclaim().inspect(|server| server.close());
 }

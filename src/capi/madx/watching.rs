@@ -2,9 +2,8 @@
 
 use std::ffi::{c_char, c_uint, c_void};
 
-use crate::capi::boundary::{entry, required};
+use crate::capi::boundary::{ConstHandle, Port, entry, required};
 use crate::capi::log::{self, LogFunction};
-use crate::capi::types::Port;
 use crate::event::COUNTER_NAMES;
 
 /// Hands every line that the library would print on stderr to `log`; NULL restores stderr.
@@ -15,7 +14,7 @@ use crate::event::COUNTER_NAMES;
 /// fail.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madx_set_log(log: LogFunction, context: *mut c_void) {
-    // SAFETY: the pointer rules.
+    // SAFETY: `log` is null, or any thread may call it with `context` until it is replaced.
     unsafe { log::set_handler(log, context) }
 }
 
@@ -29,8 +28,8 @@ pub extern "C" fn madx_counter_name(index: c_uint) -> *const c_char {
 ///
 /// Returns 0 with EINVAL for a null `port` or an index past the last.
 #[unsafe(no_mangle)]
-pub extern "C" fn madx_counter(port: Option<&Port>, index: c_uint) -> u64 {
-    entry(|| required(required(port)?.counters().get(index as usize)))
+pub extern "C" fn madx_counter(port: ConstHandle<Port>, index: c_uint) -> u64 {
+    entry(|| required(port.hold()?.counters().get(index as usize)))
 }
 
 /// Returns this library's version, a constant string such as "1.2.3". Cannot fail.

@@ -1,0 +1,55 @@
+//! Performance management: read and reset counters
+//!
+//! `id` is the attribute and `port` the port on the node at `dest`, which gets QP 1 and the default
+//! Q_Key where it has 0. A `timeout` of 0 takes the port's.
+
+use std::ffi::{c_int, c_uint};
+
+use crate::address::PortId;
+use crate::capi::boundary::{Bytes, ConstHandle, Port, io_entry, required};
+use crate::proto::class::{Operation, performance};
+use crate::wire::{MAD_SIZE, method};
+
+pub const COUNTERS_SIZE: usize = performance::DATA_SIZE;
+
+/// Gets a set of counters into the 192 bytes at `rcvbuf`, which are sent too.
+///
+/// Returns `rcvbuf`, or NULL with errno as mad_rpc().
+#[unsafe(no_mangle)]
+pub extern "C" fn pma_query_via(
+    rcvbuf: Bytes<COUNTERS_SIZE>,
+    dest: Option<&mut PortId>,
+    port: c_int,
+    timeout: c_uint,
+    id: c_uint,
+    srcport: ConstHandle<Port>,
+) -> *mut u8 {
+    io_entry(|| {
+        let (source, to, buffer) = (srcport.hold()?, required(dest)?, rcvbuf.region().required()?);
+        let get = Operation::new(method::GET, id, 0, timeout);
+        buffer.edit(|data| source.query_counters(to, get, port, data)).map(|()| buffer.start())
+    })
+}
+
+/// Resets the counters that `mask` selects; 0 means all, and the upper half is CounterSelect2.
+///
+/// `rcvbuf` holds 256 bytes, which are cleared; the first 192 get the reply. Returns `rcvbuf`, or
+/// NULL with errno as mad_rpc().
+#[unsafe(no_mangle)]
+pub extern "C" fn performance_reset_via(
+    rcvbuf: Bytes<MAD_SIZE>,
+    dest: Option<&mut PortId>,
+    port: c_int,
+    mask: c_uint,
+    timeout: c_uint,
+    id: c_uint,
+    srcport: ConstHandle<Port>,
+) -> *mut u8 {
+    io_entry(|| {
+        let (source, to, buffer) = (srcport.hold()?, required(dest)?, rcvbuf.region().required()?);
+        let set = Operation::new(method::SET, id, 0, timeout);
+        buffer
+            .edit(|data| source.reset_counters(to, set, port, mask, data))
+            .map(|()| buffer.start())
+    })
+}

@@ -1,0 +1,63 @@
+//! What each management class puts into a request and reads from its reply, and how it completes
+//! the caller's address.
+
+mod data;
+pub mod headers;
+pub mod performance;
+pub mod sa;
+pub mod vendor;
+
+pub use data::Data;
+
+use crate::address::PortId;
+use crate::wire::{Class, Request};
+
+pub const NODE_INFO: u32 = 0x11;
+pub const PORT_INFO: u32 = 0x15;
+pub const SMP_DATA_SIZE: usize = 64;
+
+/// What a caller asks for, in any class.
+#[derive(Clone, Copy, Debug)]
+pub struct Operation {
+    /// As the caller gave it; the wire takes the low 8 bits.
+    pub method: u32,
+    pub attribute: u32,
+    pub modifier: u32,
+    /// For each try; 0 takes the port's.
+    pub timeout_ms: i32,
+}
+
+impl Operation {
+    pub fn new(method: impl Into<u32>, attribute: u32, modifier: u32, timeout_ms: u32) -> Self {
+        Self { method: method.into(), attribute, modifier, timeout_ms: timeout_ms as i32 }
+    }
+
+    fn request(self, class: Class) -> Request {
+        let request = Request::new(class, self.method as u8, self.attribute, self.modifier);
+        Request { timeout_ms: self.timeout_ms, ..request }
+    }
+}
+
+/// A subnet management request, by LID or by directed route as the address says.
+pub fn smp(to: &mut PortId, operation: Operation, m_key: u64) -> Request {
+    (to.qp, to.sl) = (0, 0);
+    let class = if to.is_directed() { Class::DIRECTED_SMP } else { Class::SMP };
+    Request { key: m_key, ..operation.request(class) }
+}
+
+/// A congestion control request.
+pub fn congestion(to: &mut PortId, operation: Operation, cc_key: u64) -> Request {
+    aim_at_qp1(to);
+    Request { key: cc_key, ..operation.request(Class::CONGESTION) }
+}
+
+/// How many bytes a congestion control attribute has in a MAD.
+pub fn congestion_data_size(attribute: u32) -> usize {
+    Class::CONGESTION.data_area(attribute).len()
+}
+
+/// Most classes always ask QP 1, even after a redirect named another.
+fn aim_at_qp1(to: &mut PortId) {
+    to.qp = 1;
+    to.default_to_qp1();
+}

@@ -1,0 +1,4 @@
+//! Every protocol decision. Nothing here does I/O, reads a clock or takes a lock.
+
+pub mod class;
+pub mod resolve;
