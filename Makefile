@@ -9,18 +9,24 @@ export CARGO_TARGET_DIR
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 # The release of the C library whose interface this one offers.
 ABI_VERSION := 5.5.65.0
-LIBRARY := $(CARGO_TARGET_DIR)/$(if $(CARGO_BUILD_TARGET),$(CARGO_BUILD_TARGET)/)release/libibmad.so
+BUILT := $(CARGO_TARGET_DIR)/$(if $(CARGO_BUILD_TARGET),$(CARGO_BUILD_TARGET)/)release
+LIBRARY := $(BUILT)/libibmad.so
+ARCHIVE := $(BUILT)/static/libibmad.a
 SOURCES := Cargo.toml Cargo.lock build.rs libibmad.map $(shell find src -name '*.rs')
 HEADERS := $(wildcard include/infiniband/*.h)
 DIST := $(abspath $(CARGO_TARGET_DIR))/dist
 RELEASE := libibmad-rs-$(VERSION)
-RELEASED_FILES := .ci .gitignore Cargo.lock Cargo.toml LICENSE Makefile README.md benches build.rs \
-	compat-tests debian docs examples include libibmad.map make man pkgconfig rpm rustfmt.toml scripts src
 # The tests and the demo use the library as installed here.
 WORK := $(abspath $(CARGO_TARGET_DIR))/work
 STAGE := $(WORK)/prefix
 # Debian's pytest belongs to Debian's Python, whatever else is on PATH.
 PYTHON ?= /usr/bin/python3
+
+# In a cross build, the linker that cargo was given is the target's C compiler.
+ifeq ($(origin CC),default)
+CC := $(or $($(shell echo 'CARGO_TARGET_$(CARGO_BUILD_TARGET)_LINKER' | tr 'a-z.-' 'A-Z__')),cc)
+endif
+binutil = "$$($(CC) -print-prog-name=$1)"
 
 BUILD_PACKAGES := gcc libc6-dev libibumad3
 FABRIC_PACKAGES := ibsim-utils libumad2sim0 opensm infiniband-diags libibnetdisc-dev
@@ -29,24 +35,40 @@ TEST_PACKAGES := g++ binutils pkg-config shellcheck python3-pytest libibmad-dev 
 DEB_PACKAGES := build-essential debhelper fakeroot
 PACKAGING_TEST_PACKAGES := $(DEB_PACKAGES) lintian debootstrap rpm git man-db
 
+FAKE_TESTS := test_abi test_arguments test_binaries test_faults test_programs test_transcripts test_watching
+NEEDS_MORE_THAN_THE_FAKE := under_valgrind or their_twins or no_more_calls or cxx_program or c++ or rust_program
+TEST_PATH ?= $(PATH)
+
 absolute = $(if $(filter /%,$(firstword $1)/),$1,$(CURDIR)/$1)
 
-.PHONY: all install uninstall stage headers demo test compat-tests toolchains bench clean
+.PHONY: all install uninstall stage headers demo test compat-tests fake-tests bench clean
 .NOTPARALLEL:
 
-all: $(LIBRARY)
+all: $(LIBRARY) $(ARCHIVE)
 
 include $(sort $(wildcard make/*.mk))
 
 # A rule with prerequisites, so that `sudo make install` after `make` needs no cargo.
-$(LIBRARY): $(SOURCES)
-	$(CARGO) build --release --locked
-	@touch $@
+# The pattern tells make that one run gives both files. CRATE_FLAGS go to rustc for our crate alone.
+%/libibmad.so %/libibmad.a: $(SOURCES)
+	scripts/with-release-flags.sh $(CARGO) rustc --release --locked --lib --crate-type cdylib,staticlib -- $(CRATE_FLAGS)
+	@touch $*/libibmad.so $*/libibmad.a
 
-install: $(LIBRARY)
+# One object, in which all but the public names are local, so that it links beside another copy of
+# Rust's runtime. These are weak: with the C library's many objects, a program may define some itself.
+$(ARCHIVE): $(BUILT)/libibmad.a
+	mkdir -p $(@D)
+	sed -n 's/^[[:space:]]*\([[:alnum:]_]*\);$$/\1/p' libibmad.map > $(@D)/public
+	$(call binutil,ld) -r --force-group-allocation --gc-sections $$(sed 's/^/-u /' $(@D)/public) $< -o $(@D)/libibmad.o
+	$(call binutil,objcopy) --keep-global-symbols=$(@D)/public --weaken-symbols=$(@D)/public \
+		--strip-debug -R .llvmbc -R .llvmcmd $(@D)/libibmad.o
+	$(call binutil,ar) rcsD $@ $(@D)/libibmad.o
+
+install: $(LIBRARY) $(ARCHIVE)
 	install -d "$(DESTDIR)$(libdir)/pkgconfig" "$(DESTDIR)$(includedir)/infiniband"
 	install -m 644 $(LIBRARY) "$(DESTDIR)$(libdir)/libibmad.so.5"
 	ln -sf libibmad.so.5 "$(DESTDIR)$(libdir)/libibmad.so"
+	install -m 644 $(ARCHIVE) "$(DESTDIR)$(libdir)/libibmad.a"
 	install -m 644 $(HEADERS) "$(DESTDIR)$(includedir)/infiniband"
 	umask 022; { printf '%s=%s\n' $(foreach name,prefix libdir includedir,$(name) "$(call absolute,$($(name)))"); \
 		sed 's|@version@|$(ABI_VERSION)|' pkgconfig/libibmad.pc.in; } > "$(DESTDIR)$(libdir)/pkgconfig/libibmad.pc"
@@ -57,14 +79,14 @@ install: $(LIBRARY)
 		echo "$$links" | while read -r page name; do ln -sf "$$page" "$$folder/$$name.3"; done
 
 uninstall:
-	rm -f "$(DESTDIR)$(libdir)/libibmad.so.5" "$(DESTDIR)$(libdir)/libibmad.so" \
+	rm -f "$(DESTDIR)$(libdir)/libibmad.so.5" "$(DESTDIR)$(libdir)/libibmad.so" "$(DESTDIR)$(libdir)/libibmad.a" \
 		"$(DESTDIR)$(libdir)/pkgconfig/libibmad.pc" $(HEADERS:include/%="$(DESTDIR)$(includedir)/%") \
 		"$(DESTDIR)$(mandir)/man7/libibmad.7" "$(DESTDIR)$(mandir)"/man3/libibmad-*.3
 	[ ! -d "$(DESTDIR)$(mandir)/man3" ] || find "$(DESTDIR)$(mandir)/man3/" -lname 'libibmad-*.3' -delete
 
 stage:
 	@$(MAKE) -s install DESTDIR= prefix=$(STAGE) libdir=$(STAGE)/lib includedir=$(STAGE)/include \
-		mandir=$(STAGE)/share/man
+		bindir=$(STAGE)/bin mandir=$(STAGE)/share/man
 
 headers:
 	UPDATE_HEADERS=1 $(CARGO) test --locked headers
@@ -82,9 +104,10 @@ test:
 compat-tests: stage
 	IBMAD_WORK=$(WORK) $(PYTHON) -B -m pytest compat-tests $(if $(ONLY),-k '$(ONLY)')
 
-toolchains:
-	@scripts/need-packages.sh $(BUILD_PACKAGES) gcc-aarch64-linux-gnu libc6-dev-arm64-cross
-	@scripts/other-toolchains.sh $(WORK)
+# The tests that need only a C compiler and the fake libibumad, and so run on any processor.
+fake-tests: stage
+	PATH="$(TEST_PATH)" IBMAD_WORK=$(WORK) $(PYTHON) -B -m pytest $(FAKE_TESTS:%=compat-tests/%.py) $(MORE_TESTS) \
+		-k 'not ($(NEEDS_MORE_THAN_THE_FAKE))$(if $(ONLY), and ($(ONLY)))'
 
 # ONLY=names chooses parts.
 bench:

@@ -1,12 +1,15 @@
 # The source archive and the distributions' packages.
 
+# The top folders and files that git knows or, in an unpacked archive, all but the crates.
+RELEASED_FILES = $(or $(shell [ ! -e .git ] || git ls-files | cut -d/ -f1),$(filter-out .git vendor,$(shell ls -A)))
+
 .PHONY: dist deb rpm
 
 # Leaves the unpacked tree beside the archive, and the packages are built from these.
 dist:
 	rm -rf "$(DIST)/$(RELEASE)"
 	mkdir -p "$(DIST)/$(RELEASE)/.cargo"
-	cp -R $(RELEASED_FILES) "$(DIST)/$(RELEASE)"
+	tar --exclude=target --exclude=__pycache__ --exclude-caches-all -c $(sort $(RELEASED_FILES)) | tar -C "$(DIST)/$(RELEASE)" -x
 	$(CARGO) vendor --quiet --locked --respect-source-config "$(DIST)/$(RELEASE)/vendor"
 	printf '%s\n' 'source.crates-io.replace-with = "vendored"' 'source.vendored.directory = "vendor"' \
 		> "$(DIST)/$(RELEASE)/.cargo/config.toml"

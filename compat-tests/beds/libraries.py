@@ -17,14 +17,17 @@ PREFIX = WORK / "prefix"
 PROGRAMS = ROOT / "compat-tests/programs"
 FAKE = ROOT / "compat-tests/fake"
 C_FLAGS = ["-O2", "-g", "-Wall", "-Wextra", "-Werror"]
+#: Starts the programs that tests compile, where these are for another system. Tests name them by a Path.
+LAUNCHER = os.environ.get("IBMAD_LAUNCHER", "").split()
 
 Word = str | Path | int
 Result = subprocess.CompletedProcess[str]
 
 
 def run(*command: Word, check: bool = True, timeout: float = 600, **options: Any) -> Result:
+    launcher = LAUNCHER if isinstance(command[0], Path) else []
     done = subprocess.run(
-        [str(word) for word in command],
+        [*launcher, *map(str, command)],
         capture_output=True, text=True, errors="backslashreplace", timeout=timeout, check=False, **options,
     )
     if check and done.returncode:

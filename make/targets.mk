@@ -1,0 +1,22 @@
+# Other processors, older systems and older compilers.
+
+PROCESSORS ?= arm64 s390x ppc64el i386
+OLD_GLIBC := $(abspath $(CARGO_TARGET_DIR))/glibc-2.28
+
+.PHONY: cross-tests old-glibc old-glibc-tests toolchains
+
+# Needs root. ONLY=expression chooses tests by name.
+cross-tests:
+	@ONLY='$(ONLY)' CARGO='$(CARGO)' scripts/cross-tests.sh $(WORK) $(PROCESSORS)
+
+# With GOAL=install, it takes the variables of `make install`.
+old-glibc:
+	@scripts/old-glibc.sh $(OLD_GLIBC) $(MAKE) --no-print-directory CARGO_TARGET_DIR=$(OLD_GLIBC) $(GOAL)
+
+old-glibc-tests:
+	@$(MAKE) --no-print-directory old-glibc GOAL=fake-tests MORE_TESTS=compat-tests/old_glibc.py \
+		ONLY='not distribution$(if $(ONLY), and ($(ONLY)))'
+
+toolchains:
+	@scripts/need-packages.sh $(BUILD_PACKAGES) gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+	@scripts/other-toolchains.sh $(WORK)

@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Usage: with-release-flags.sh CARGO ARGUMENT...
+# Runs cargo with RUSTFLAGS and the flags that every crate in the library needs, which no profile can hold.
+set -euo pipefail
+
+read -ra flags <<<"${RUSTFLAGS:-}"
+flags+=(
+	# pthread_cancel unwinds through our frames, and with panic = "abort" an older rustc describes none.
+	-Cforce-unwind-tables=yes
+	# The same bytes in any folder, and for any user.
+	"--remap-path-prefix=$(pwd -P)=libibmad-rs"
+	"--remap-path-prefix=${CARGO_HOME:-${HOME:-}/.cargo}=cargo"
+)
+# This form, unlike RUSTFLAGS, allows spaces in a path.
+IFS=$'\x1f'
+export CARGO_ENCODED_RUSTFLAGS="${CARGO_ENCODED_RUSTFLAGS:+$CARGO_ENCODED_RUSTFLAGS$IFS}${flags[*]}"
+exec "$@"
