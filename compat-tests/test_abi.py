@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from beds.libraries import C_FLAGS, OURS, PREFIX, ROOT, exported, rdma_core_65, run
+from beds.libraries import C_FLAGS, OURS, PREFIX, ROOT, exported, run
 
 STRUCTS = {
     "ib_dr_path_t": "cnt p drslid drdlid",
@@ -80,7 +80,7 @@ def test_constants_sizes_and_offsets(reference, tmp_path):
         run("cc", f"-I{library.include}", "-xc", "-", "-o", tmp_path / "values", input=source)
         return set(run(tmp_path / "values").stdout.splitlines())
 
-    grown = {"IB_FIELD_LAST_"} if reference is not rdma_core_65() else set()
+    grown = {"IB_FIELD_LAST_"} if "ibmad_ports_pair" not in header else set()
     assert {line.split()[0] for line in printed(OURS) ^ printed(reference)} == grown
 
 
@@ -100,7 +100,8 @@ def test_every_exported_function_is_declared_with_a_comment():
 @pytest.mark.parametrize("language", ["c89", "c99", "gnu17", "c++98", "c++20"])
 def test_each_header_compiles_by_itself(language):
     for header in (OURS.include / "infiniband").glob("*.h"):
-        source = f"#include <infiniband/{header.name}>\n#include <infiniband/umad.h>\n#include <infiniband/{header.name}>\n"
+        # In strict C, GCC 14 accepts umad.h only after mad.h.
+        source = "".join(f"#include <infiniband/{name}>\n" for name in (header.name, "mad.h", "umad.h", header.name))
         flags = [f"-std={language}", "-xc++" if "+" in language else "-xc", "-Dinline=__inline__"]
         assert run("cc", *C_FLAGS, *flags, f"-I{OURS.include}", "-fsyntax-only", "-", input=source).stderr == ""
 

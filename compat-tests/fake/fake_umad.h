@@ -13,7 +13,10 @@
 #ifndef FAKE_UMAD_H
 #define FAKE_UMAD_H
 
+/* Newer headers declare this function with a struct that older ones lack. */
+#define umad_get_smi_gsi_pair_by_ca_name umad_get_smi_gsi_pair_as_declared
 #include <infiniband/umad.h>
+#undef umad_get_smi_gsi_pair_by_ca_name
 #include <stdbool.h>
 
 struct fake_packet {
