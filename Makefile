@@ -56,10 +56,12 @@ include $(sort $(wildcard make/*.mk))
 
 # One object, in which all but the public names are local, so that it links beside another copy of
 # Rust's runtime. These are weak: with the C library's many objects, a program may define some itself.
-$(ARCHIVE): $(BUILT)/libibmad.a
+$(ARCHIVE): $(BUILT)/libibmad.a src/umad/static_dlsym.c
 	mkdir -p $(@D)
 	sed -n 's/^[[:space:]]*\([[:alnum:]_]*\);$$/\1/p' libibmad.map > $(@D)/public
-	$(call binutil,ld) -r --force-group-allocation --gc-sections $$(sed 's/^/-u /' $(@D)/public) $< -o $(@D)/libibmad.o
+	$(CC) -Wall -Wextra $(CPPFLAGS) $(CFLAGS) -fPIC -fno-lto -c src/umad/static_dlsym.c -o $(@D)/dlsym.o
+	$(call binutil,ld) -r --force-group-allocation --gc-sections --wrap=dlsym $$(sed 's/^/-u /' $(@D)/public) \
+		$(@D)/dlsym.o $< -o $(@D)/libibmad.o
 	$(call binutil,objcopy) --keep-global-symbols=$(@D)/public --weaken-symbols=$(@D)/public \
 		--strip-debug -R .llvmbc -R .llvmcmd $(@D)/libibmad.o
 	$(call binutil,ar) rcsD $@ $(@D)/libibmad.o

@@ -6,7 +6,6 @@ import pytest
 
 from beds.elf import hardening
 from beds.libraries import C_FLAGS, FAKE, OURS, PREFIX, PROGRAMS, exported, run, scenarios
-from beds.transcripts import parse
 
 ARCHIVE = PREFIX / "lib/libibmad.a"
 ASKS_THE_VERSION = '#include <infiniband/madx.h>\nint main(void) { printf("%s %s", mad_field_name(IB_PORT_LID_F), madx_version()); }'
@@ -59,18 +58,10 @@ def test_a_wholly_static_program_gets_ours(tmp_path):
     assert re.fullmatch(r"Lid \d+\.\d+\.\d+", run(tmp_path / "program").stdout)
 
 
-def static_on_the_fake(folder, source):
-    return link_statically(folder / "program", f"-I{FAKE}", "-rdynamic", PROGRAMS / source, *FAKE.glob("*.c"))
-
-
-def test_the_static_library_opens_ports_as_the_shared_one_does(tmp_path):
-    static = parse(run(static_on_the_fake(tmp_path, "opening.c")).stdout)
-    assert len(static) > 10 and static == parse(OURS.run_on_fake("opening.c").stdout)
-
-
-def test_threads_share_a_port_of_the_static_library(tmp_path):
-    built = static_on_the_fake(tmp_path, "threads.c")
-    assert {run(built, name, env={"CALLS": "4000"}).stdout for name in scenarios("threads.c")} == {"passed\n"}
+@pytest.mark.parametrize("source", ["ports.c", "watching.c"])
+def test_scenarios_with_a_static_libibumad_too(source, tmp_path):
+    built = link_statically(tmp_path / "program", f"-I{FAKE}", PROGRAMS / source, *FAKE.glob("*.c"))
+    assert {run(built, name).stdout for name in scenarios(source)} == {"passed\n"}
 
 
 def test_a_static_program_may_define_a_name_of_ours(tmp_path):
