@@ -69,6 +69,7 @@ extern struct fake_settings {
 	long backlogged, duplicates_refused;            /* count sends */
 	bool leaves_signals_open;                       /* saves a benchmark two system calls in each call */
 	long reads;                                     /* counts calls of umad_recv */
+	long waits_asked_ms;                            /* sums the timeouts of those that ran out */
 } fake;
 
 /* Fills mad with the plain response to a request. */

@@ -410,7 +410,9 @@ int umad_recv(int fd, void *umad, int *length, int timeout_ms)
 			*length = -64;
 			return result;
 		}
-		if ((result = wait_until(fd, deadline)))
+		if ((result = wait_until(fd, deadline)) == -ETIMEDOUT)
+			__atomic_add_fetch(&fake.waits_asked_ms, timeout_ms, __ATOMIC_RELAXED);
+		if (result)
 			return fail(result == -EIO ? EINTR : ETIMEDOUT, -result);
 	}
 }

@@ -34,11 +34,19 @@
 		EQUAL(errno, cause); \
 	} while (0)
 
+/* Waits for what another thread or the passing of time brings about. */
+#define EVENTUALLY(condition) \
+	for (int waited_ms_ = 0; !(condition); waited_ms_++, usleep(1000)) \
+	CHECK(waited_ms_ < 20000 && #condition)
+
 static struct scenario {
 	const char *name;
 	void (*run)(void);
 } scenarios[64];
 static int scenario_count;
+
+/* A function that the C library may lack, so that the program still loads there. It needs <dlfcn.h>. */
+#define LOOKED_UP(name) ((__typeof__(name) *)dlsym(RTLD_DEFAULT, #name))
 
 #define LID(number) (&(ib_portid_t){ .lid = (number), .qp = 1, .qkey = IB_DEFAULT_QP1_QKEY })
 
@@ -72,6 +80,15 @@ static inline void *guarded(size_t size)
 	char *start = mmap(NULL, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	CHECK(start != MAP_FAILED && !mprotect(start + usable, page, PROT_NONE));
 	return start + usable - size;
+}
+
+/* A line of /proc/self/status, in bytes. */
+static inline double process_memory(const char *key)
+{
+	char status[4096] = "";
+	FILE *file = fopen("/proc/self/status", "r");
+	CHECK(file && fread(status, 1, sizeof status - 1, file) && !fclose(file));
+	return atof(strstr(status, key) + strlen(key) + 1) * 1024;
 }
 
 static inline uint64_t counter(struct ibmad_port *port, const char *name)

@@ -1,0 +1,223 @@
+/* On the fake: what works on the C library. Scenarios whose names begin with "ours_" ask for more. */
+#include "check.h"
+
+#include <stdatomic.h>
+#include <sys/wait.h>
+
+#include "fake_umad.h"
+
+static struct ibmad_port *port;
+static atomic_int sends;
+static int timeouts[16], answered_try;
+
+static bool note(const struct fake_packet *sent)
+{
+	timeouts[sends++ % COUNT(timeouts)] = sent->timeout_ms;
+	return true;
+}
+
+static void echo(const struct fake_packet *sent) { fake_answer(sent, 0, 0); }
+
+static void answer_one_try(const struct fake_packet *sent)
+{
+	if (sends == answered_try)
+		echo(sent);
+}
+
+static bool ask(int class, int timeout_ms)
+{
+	uint8_t data[256] = { 0 };
+	sends = 0;
+	if (class == IB_SA_CLASS)
+		return sa_rpc_call(port, data, LID(9), &(ib_sa_call_t){ .method = IB_MAD_METHOD_GET }, timeout_ms);
+	return class == IB_SMI_CLASS ? smp_query_via(data, LID(9), 0x15, 0, timeout_ms, port) : pma_query_via(data, LID(9), 1, timeout_ms, 0x12, port);
+}
+
+/* The first copy of request 1 is answered late. So are the others, just when request 2 is out. */
+static void answer_request_one_late(const struct fake_packet *sent)
+{
+	static struct fake_packet copies[8];
+	static uint8_t mads[8][256];
+	static int count;
+	if (sent->mad[23] == 1) {
+		copies[count] = *sent;
+		copies[count].mad = memcpy(mads[count], sent->mad, 256);
+		if (++count == 2)
+			fake_answer(&copies[0], 0, 0);
+		if (count == 3)
+			echo(sent);
+		return;
+	}
+	for (int i = 1; i < count; i++)
+		fake_answer(&copies[i], 0, 0);
+	fake_answer(sent, 0, 5000);
+}
+
+SCENARIO(a_reused_struct_never_gets_the_last_requests_data)
+{
+	ib_rpc_t rpc = { .mgtclass = IB_PERFORMANCE_CLASS, .method = IB_MAD_METHOD_GET, .attr = { 0x12, 1 }, .dataoffs = 64, .datasz = 1, .timeout = 100 };
+	uint8_t data = 1;
+	fake.fabric = answer_request_one_late;
+	/* As on a real kernel, the C library then makes one try. */
+	fake.notice_delay_ms = -1;
+	mad_rpc_set_retries(port, 3);
+	mad_rpc(port, &rpc, LID(9), &data, &data);
+	CHECK(rpc.trid);
+	usleep(10000);
+	rpc.attr.mod = data = 2;
+	rpc.timeout = 5000;
+	CHECK(mad_rpc(port, &rpc, LID(9), &data, &data));
+	EQUAL(data, 2);
+}
+
+static void send_with_tid(uint32_t tid, bool by_hand)
+{
+	uint8_t umad[320] = { 0 };
+	ib_rpc_t rpc = { .mgtclass = IB_PERFORMANCE_CLASS, .method = IB_MAD_METHOD_GET, .trid = tid };
+	if (by_hand) {
+		EQUAL(mad_build_pkt(umad, &rpc, LID(9), NULL, NULL), 256);
+		EQUAL(umad_send(mad_rpc_portid(port), mad_rpc_class_agent(port, rpc.mgtclass), umad, 256, 1000, 0), 0);
+	} else {
+		EQUAL(mad_send_via(&rpc, LID(9), NULL, NULL, port), 0);
+	}
+	CHECK(mad_receive_via(umad, 1000, port) && !umad_status(umad));
+	EQUAL((uint32_t)mad_get_field64(umad_get_mad(umad), 0, IB_MAD_TRID_F), tid);
+}
+
+static uint32_t last_tid;
+
+static void echo_and_keep_tid(const struct fake_packet *sent)
+{
+	last_tid = mad_get_field64((void *)sent->mad, 0, IB_MAD_TRID_F);
+	echo(sent);
+}
+
+/* The program's TIDs are the very ones that the library has just used, and others of every size. */
+SCENARIO(a_reply_arrives_whatever_tid_the_program_chose)
+{
+	fake.fabric = echo_and_keep_tid;
+	for (int by_hand = 0; by_hand < 2; by_hand++)
+		for (int round = 0; round < 300; round++) {
+			CHECK(ask(IB_PERFORMANCE_CLASS, 5000));
+			uint32_t used = last_tid;
+			send_with_tid(used, by_hand);
+			send_with_tid(used + round - 150 ?: 1, by_hand);
+			send_with_tid((uint32_t)(random64() >> 32) >> round % 32 ?: 1, by_hand);
+		}
+}
+
+SCENARIO(a_port_begins_with_its_descriptor)
+{
+	EQUAL(*(int *)port, mad_rpc_portid(port));
+}
+
+static int sum_of_timeouts(void)
+{
+	int sum = 0;
+	for (int i = 0; i < sends; i++)
+		sum += timeouts[i];
+	return sum;
+}
+
+SCENARIO(a_dead_agent_costs_about_one_timeout)
+{
+	fake.notice_delay_ms = -1;
+	for (int class = IB_SMI_CLASS; class <= IB_PERFORMANCE_CLASS; class += 3) {
+		CHECK(!ask(class, 600));
+		CHECK(timeouts[0] == 600 && sum_of_timeouts() <= 660);
+	}
+}
+
+SCENARIO(ours_later_tries_share_a_tenth_of_the_timeout_with_at_least_20_ms_each)
+{
+	/* The timeout, and that of each later try. */
+	int cases[][2] = { { 600, 30 }, { 100, 20 } };
+	for (size_t i = 0; i < 2 * COUNT(cases); i++) {
+		fake.notices_an_eighth_late = i % 2;
+		FAILS(ask(i % 2 ? IB_SMI_CLASS : IB_PERFORMANCE_CLASS, cases[i / 2][0]), false, ETIMEDOUT);
+		EQUAL(sends, 3);
+		EQUAL(timeouts[0], cases[i / 2][0]);
+		CHECK(timeouts[1] == cases[i / 2][1] && timeouts[2] == cases[i / 2][1]);
+	}
+}
+
+SCENARIO(ours_a_lost_packet_costs_no_failure_though_the_notice_is_late)
+{
+	fake.notices_an_eighth_late = true;
+	fake.fabric = answer_one_try;
+	for (answered_try = 2; answered_try <= 3; answered_try++)
+		CHECK(ask(IB_PERFORMANCE_CLASS, 600) && !errno && sends == answered_try);
+}
+
+static void expect_whole_tries(int class, int tries)
+{
+	FAILS(ask(class, 60), false, ETIMEDOUT);
+	EQUAL(sends, tries);
+	EQUAL(sum_of_timeouts(), 60 * tries);
+}
+
+SCENARIO(ours_tries_of_the_sa_have_the_whole_timeout) { expect_whole_tries(IB_SA_CLASS, 3); }
+
+SCENARIO(ours_tries_set_on_the_port_have_the_whole_timeout)
+{
+	mad_rpc_set_retries(port, 3);
+	expect_whole_tries(IB_PERFORMANCE_CLASS, 3);
+}
+
+SCENARIO(ours_tries_set_for_the_process_have_the_whole_timeout)
+{
+	madrpc_set_retries(3);
+	expect_whole_tries(IB_SMI_CLASS, 3);
+}
+
+SCENARIO(ours_tries_set_in_the_environment_have_the_whole_timeout)
+{
+	if (!getenv("LIBIBMAD_RETRIES")) {
+		setenv("LIBIBMAD_RETRIES", "3", 1);
+		execl("/proc/self/exe", "parity", __func__, NULL);
+	}
+	expect_whole_tries(IB_PERFORMANCE_CLASS, 3);
+}
+
+SCENARIO(ours_a_missing_notice_costs_slack_in_proportion_to_the_timeout)
+{
+	fake.notice_delay_ms = -1;
+	FAILS(ask(IB_PERFORMANCE_CLASS, 50), false, ETIMEDOUT);
+	EQUAL(sends, 3);
+	/* What the library asks to wait for, unlike the time that passes, does not depend on the load. */
+	CHECK(fake.waits_asked_ms <= 110);
+}
+
+static void answer_during_the_stop(const struct fake_packet *sent) { fake_answer(sent, 0, 400000); }
+
+static void *ask_once(void *unused)
+{
+	CHECK(pma_query_via((uint8_t[192]){ 0 }, LID(9), 1, 500, 0x12, port));
+	return unused;
+}
+
+SCENARIO(ours_replies_that_came_while_the_process_was_stopped_are_not_timed_out)
+{
+	pthread_t threads[16];
+	fake.fabric = answer_during_the_stop;
+	mad_rpc_set_retries(port, 1);
+	for (size_t i = 0; i < COUNT(threads); i++)
+		threads[i] = spawn(ask_once, NULL);
+	EVENTUALLY(sends == COUNT(threads));
+	pid_t parent = getpid();
+	if (!fork()) {
+		kill(parent, SIGSTOP);
+		usleep(1000000);
+		_exit(kill(parent, SIGCONT));
+	}
+	for (size_t i = 0; i < COUNT(threads); i++)
+		pthread_join(threads[i], NULL);
+	wait(NULL);
+}
+
+int main(int argc, char **argv)
+{
+	port = mad_rpc_open_port(NULL, 0, (int[]){ 0x01, 0x03, 0x04 }, 3);
+	fake.tap = note;
+	return run_scenario(argc, argv);
+}
