@@ -1,64 +1,49 @@
 //! All that a port needs from the outside world: a device, a clock and a way to sleep.
 
-use std::ffi::c_ulong;
-
-use crate::address::PortId;
 use crate::error::Result;
 use crate::time::Time;
-use crate::wire::{Agent, Class, Mad, Packet};
+use crate::wire::{Agent, Packet, Registration};
 
-/// One bit for each method, in the kernel's order.
-pub type MethodMask = [c_ulong; 16 / size_of::<c_ulong>()];
-
+/// Tells the threads that are alive apart. It is never 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Registration {
-    pub class: Class,
-    /// With 1 the kernel puts segments together; with 0 it passes them on.
-    pub rmpp_version: u8,
-    /// What a server takes; a client has none.
-    pub serves: Option<Served>,
+pub struct ThreadId(pub usize);
+
+/// What the kernel knows of a port, without asking the fabric.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PortAttributes {
+    pub sm_lid: u16,
+    pub sm_sl: u8,
+    pub subnet_prefix: u64,
+    pub is_ethernet: bool,
+    /// Where the P_Key table has the default partition with full membership, and with limited.
+    pub full_pkey_index: Option<u16>,
+    pub limited_pkey_index: Option<u16>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Served {
-    pub methods: MethodMask,
-    /// In vendor range 2.
-    pub oui: u32,
-}
-
-impl Served {
-    pub fn new(methods: impl Iterator<Item = u8>, oui: u32) -> Self {
-        let mut served = Self { methods: MethodMask::default(), oui };
-        methods.map(Self::place).for_each(|(word, bit)| served.methods[word] |= bit);
-        served
-    }
-
-    pub fn takes(&self, request: &Mad) -> bool {
-        let (word, bit) = Self::place(request.method());
-        self.methods.get(word).is_some_and(|word| word & bit != 0) && self.oui == request.oui()
-    }
-
-    fn place(method: u8) -> (usize, c_ulong) {
-        (usize::from(method) / c_ulong::BITS as usize, 1 << (u32::from(method) % c_ulong::BITS))
-    }
-}
-
+/// Any of `send`, `receive` and `sleep` may never return: the thread may be cancelled there, or a
+/// signal handler may jump out. So they are called with no lock held.
 pub trait Transport {
-    type Bell: Bell;
+    type Waker: Waker;
 
     fn register(&self, registration: &Registration) -> Result<Agent>;
 
     fn unregister(&self, agent: Agent);
 
-    /// The subnet manager's address, if the device knows it without asking.
-    fn subnet_manager(&self) -> Option<PortId>;
+    /// As they are now.
+    fn attributes(&self) -> Option<PortAttributes>;
 
-    /// Sends one MAD through the packet's agent, without waiting. With a timeout the kernel lets
-    /// one reply through, or else hands back a notice.
-    fn send(&self, packet: &mut Packet, timeout_ms: i32) -> Result<()>;
+    /// Sends one MAD, with the agent and the timeout in its header, without waiting.
+    fn send(&self, packet: &mut Packet) -> Result<()>;
 
     /// Reads one message, and says whether there was one. The timeout is as for `poll`.
     fn receive(&self, packet: &mut Packet, timeout_ms: i32) -> Result<bool>;
+
+    /// Returns once the waker's count is no longer `count`, or earlier. A signal gives
+    /// `Error::Interrupted`, which is why this is no condition variable.
+    fn sleep(&self, waker: &Self::Waker, count: u32, timeout_ms: i32) -> Result<()>;
+
+    /// Gives the device up before the port's memory can be. All calls fail from then on.
+    fn close(&self) {}
 
     fn now(&self) -> Time;
 
@@ -66,13 +51,14 @@ pub trait Transport {
     fn recently(&self) -> Time {
         self.now()
     }
+
+    fn thread(&self) -> ThreadId;
 }
 
-/// What one thread sleeps on until another rings it, once.
-pub trait Bell: Default {
-    fn ring(&self);
+/// What threads sleep on until another wakes them. It keeps no record of who sleeps.
+pub trait Waker: Default {
+    /// How often it has woken.
+    fn count(&self) -> u32;
 
-    /// Returns once rung, or earlier. A signal gives `Error::Interrupted`, which is why this is
-    /// no condition variable. The timeout is as for `poll`.
-    fn sleep(&self, timeout_ms: i32) -> Result<()>;
+    fn wake_all(&self);
 }

@@ -121,7 +121,7 @@ SCENARIO(a_destination_is_a_lid_with_its_gid_or_a_directed_route)
 SCENARIO(a_value_that_cannot_work_is_refused)
 {
 	unsigned bad[][2] = { { MADX_WINDOW, 0 }, { MADX_WINDOW, 65537 }, { MADX_SMP_WINDOW, 0 }, { MADX_PER_DESTINATION, 0 },
-			      { MADX_OVERDUE_WINDOW, -1 }, { MADX_FAIL_FAST, 2 }, { MADX_MAX_REPLY, 0 }, { 0, 1 }, { 7, 1 } };
+			      { MADX_OVERDUE_WINDOW, -1 }, { MADX_FAIL_FAST, 2 }, { MADX_MAX_REPLY, 0 }, { 0, 1 }, { 10, 1 } };
 	for (size_t i = 0; i < COUNT(bad); i++)
 		FAILS(madx_queue_set(queue, bad[i][0], bad[i][1]), -1, EINVAL);
 	FAILS(madx_queue_pma(queue, LID(9), 256, 0x12, 0), -1, EINVAL);

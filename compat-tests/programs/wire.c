@@ -98,7 +98,8 @@ static void draw_arguments(void)
 	rpc.dataoffs = 24 + below(41);
 	rpc.datasz = below(257 - rpc.dataoffs);
 	rpc.timeout = any_timeout();
-	chosen_tid = rpc.trid = below(2) ? random64() | 1 : 0;
+	/* Another for each outcome: we do not send a TID again while it may still be answered. */
+	chosen_tid = rpc.trid = below(2) ? (random64() | 1) + 2 * outcome : 0;
 	rstatus = -7;
 }
 

@@ -23,6 +23,8 @@ extern "C" {
  *   ETIMEDOUT     no try was answered, or a transfer stalled
  *   EIO           the reply had this status; with status 0, the device is gone
  *   EHOSTUNREACH  never sent, because its destination had just proved dead
+ *   ECANCELED     ended by madx_queue_cancel()
+ *   ENOMEM        no memory to send it, or for its reply
  *   ELOOP         more than 8 redirects
  *   EMSGSIZE      longer than MADX_MAX_REPLY
  *   EPROTO        the table came cut short, or the peer broke the rules of RMPP
@@ -35,9 +37,23 @@ struct madx_reply {
 	uint32_t status;     /* the MAD's */
 	const uint8_t *data; /* the class's data area, whole, without headers or RMPP padding */
 	size_t size;         /* 0 for an empty table */
-	size_t record_size;  /* SA: the distance between records; otherwise 0 */
+	size_t record_size;  /* with SA's header: the distance between records; otherwise 0 */
 	size_t record_count;
 };
+
+/* What madx_port_link() returns. */
+enum madx_link { MADX_LINK_INFINIBAND = 1, MADX_LINK_ETHERNET = 2, MADX_LINK_OMNI_PATH = 3 };
+
+/*
+ * A flag for rpc->mgtclass and for the class of a server, on an Omni-Path port. The MADs then have
+ * base and class version 0x80 and any length up to 2048 bytes, and the port need not have been
+ * opened with their class. The data starts at byte 24 in performance management, 32 in an SMP by
+ * LID, 176 in a directed one, 56 in SA and in class 0x32, which has SA's header with an OUI, and
+ * elsewhere where it does on InfiniBand.
+ *
+ * With or without it, a pkey_idx of 0 on such a port means the management partition, 0xffff.
+ */
+#define MADX_OMNI_PATH 0x1000
 
 /* Many requests in flight. */
 struct madx_queue;
@@ -45,11 +61,14 @@ struct madx_queue;
 /* Each with its default, and its range. */
 enum madx_queue_option {
 	MADX_WINDOW = 1,          /* 128, 1..65536: requests in flight */
-	MADX_SMP_WINDOW = 2,      /* 8, 1..65536: SMPs among those */
+	MADX_SMP_WINDOW = 2,      /* 8, 1..65536: SMPs in flight, overdue or not */
 	MADX_PER_DESTINATION = 3, /* 2, 1..65536: in flight to one destination */
 	MADX_OVERDUE_WINDOW = 4,  /* 128, 0..65536: room besides, for those far past the round trip */
 	MADX_FAIL_FAST = 5,       /* 1, 0..1: give up what waits for a destination that proved dead */
-	MADX_MAX_REPLY = 6        /* 256 MiB, from 1: the longest table, in bytes */
+	MADX_MAX_REPLY = 6,       /* 256 MiB, from 1: the longest table, in bytes */
+	MADX_TIMEOUT_MS = 7,      /* 0 (the port's), 0..INT_MAX: for each try of a request that names none */
+	MADX_TRIES = 8,           /* 0 (the port's), 0..INT_MAX: tries in all */
+	MADX_INTERRUPTIBLE = 9    /* 0, 0..1: a signal ends madx_queue_next() with EINTR */
 };
 
 /* A server for one class. */
@@ -57,7 +76,7 @@ struct madx_server;
 
 /* Each with its default, and its range. */
 enum madx_server_option {
-	MADX_CONTEXTS = 1,       /* 1024, from 1: requests at once; more are answered BUSY */
+	MADX_CONTEXTS = 1,       /* 1024, from 1: requests at once; more wait, or are answered BUSY */
 	MADX_REQUEST_TTL_MS = 2, /* 3200, from 1: one that waited longer for the program is dropped */
 	MADX_MAX_REQUEST = 3,    /* 1 MiB, from 1: the most data in a request that comes by RMPP */
 	MADX_PKEY_INDEX = 4,     /* MADX_ANY_PKEY, 0..65535: the one partition to serve */
@@ -77,7 +96,7 @@ struct madx_request {
 	ib_portid_t from;
 	unsigned method, attrid, mod; /* the answer takes attrid and mod from here, so they may be changed */
 	uint64_t tid;
-	uint64_t mask, sm_key; /* SA only */
+	uint64_t mask, sm_key; /* with SA's header only */
 	const uint8_t *data;   /* the class's data area, whole */
 	size_t size;
 };
@@ -109,9 +128,9 @@ struct madx_reply *madx_call(struct ibmad_port *port,
  *
  * `mask` selects the components of the `query_size` bytes at `query` that records must match; with
  * 0 the query may be NULL. `sm_key` is 0 for an untrusted query. `sa` gets QP 1 and the default
- * Q_Key where it has 0. NULL means the port's subnet manager, and the reply has EHOSTUNREACH if
- * none is known. Returns a reply as madx_call() does, or NULL with ENOMEM, or with EINVAL for a bad
- * argument or a port without IB_SA_CLASS.
+ * Q_Key where it has 0. NULL means this port's subnet manager of the moment, with a GRH if the
+ * port requires one; the reply has EHOSTUNREACH if none is known. Returns a reply as madx_call()
+ * does, or NULL with ENOMEM, or with EINVAL for a bad argument or a port without IB_SA_CLASS.
  */
 struct madx_reply *madx_sa_table(struct ibmad_port *port,
                                  const ib_portid_t *sa,
@@ -136,13 +155,14 @@ void madx_reply_free(struct madx_reply *reply);
 /**
  * Opens a queue on a port, and keeps the port's descriptor open until it is closed.
  *
- * Returns NULL with EINVAL for a null `port`.
+ * Returns NULL with ENOMEM, or with EINVAL for a null `port`.
  */
 struct madx_queue *madx_queue_open(struct ibmad_port *port);
 
 /**
  * Sets an option, for the requests that have not gone out yet.
  *
+ * MADX_TIMEOUT_MS and MADX_TRIES are for those that are submitted afterwards.
  * Returns 0, or -1 with EINVAL for a null `queue`, an unknown option or a value outside its range.
  */
 int madx_queue_set(struct madx_queue *queue, enum madx_queue_option option, unsigned int value);
@@ -152,9 +172,10 @@ int madx_queue_set(struct madx_queue *queue, enum madx_queue_option option, unsi
  *
  * `payload` is NULL, or holds `rpc->datasz` bytes that go to `rpc->dataoffs`; in a class with RMPP
  * they may reach past the MAD. The request gets a TID of its own, whatever `rpc->trid` says.
+ * Outside subnet management, `to` gets QP 1 and the default Q_Key where it has 0.
  * Returns 0, or -1 with ENOMEM, or with EINVAL for a null pointer, an address that mad_rpc()
- * refuses or that names no port, a class with no agent on the port, a response method, or data
- * that does not fit. A long request may also fail with the kernel's errno for the agent it needs.
+ * refuses or that names no port, a class with no agent on the port, a response method, data that
+ * does not fit, or MADX_OMNI_PATH on another link. A long request may also fail with the kernel's errno for the agent it needs.
  */
 int madx_queue_rpc(struct madx_queue *queue,
                    const ib_rpc_t *rpc,
@@ -185,11 +206,53 @@ int madx_queue_pma(struct madx_queue *queue,
                    uint64_t tag);
 
 /**
+ * Submits a reset of the counters of `port` that `mask` selects, as performance_reset_via() sends it.
+ *
+ * Returns 0, or -1 with errno as madx_queue_pma().
+ */
+int madx_queue_reset(struct madx_queue *queue,
+                     const ib_portid_t *to,
+                     int port,
+                     unsigned int mask,
+                     unsigned int attrid,
+                     uint64_t tag);
+
+/**
+ * Submits the request for a table that madx_sa_table() would send.
+ *
+ * A null `sa` is looked up at each call, which reads the port's files in sysfs. Returns 0, or -1
+ * with errno as madx_sa_table().
+ */
+int madx_queue_sa(struct madx_queue *queue,
+                  const ib_portid_t *sa,
+                  unsigned int attrid,
+                  uint64_t mask,
+                  const void *query,
+                  size_t query_size,
+                  uint64_t sm_key,
+                  uint64_t tag);
+
+/**
+ * Returns how many replies madx_queue_next() has yet to give, or 0 with EINVAL for a null `queue`.
+ */
+size_t madx_queue_pending(const struct madx_queue *queue);
+
+/**
+ * Ends every unfinished request, and returns how many.
+ *
+ * Each still yields its one reply, with ECANCELED, and nothing more is sent for it. The queue keeps
+ * what it has learnt and what is still in flight, so that the next sweep respects every limit.
+ * Returns -1 with EINVAL for a null `queue`.
+ */
+int madx_queue_cancel(struct madx_queue *queue);
+
+/**
  * Drives the queue, and returns the next reply, for madx_reply_free().
  *
- * A `timeout_ms` of 0 does not wait, and -1 has no limit. Signals do not end the wait. Returns NULL
- * with ENOENT when no request is left, EAGAIN when the time ran out, ECANCELED if another thread
- * closed the queue meanwhile, or EINVAL for a null `queue`.
+ * A `timeout_ms` of 0 does not wait, and -1 has no limit. Returns NULL with ENOENT when no request
+ * is left, EAGAIN when the time ran out, EINTR for a signal if MADX_INTERRUPTIBLE is set,
+ * ECANCELED if another thread closed the queue meanwhile, ENOMEM, or EINVAL for a null `queue`.
+ * No reply is lost by any of these.
  */
 struct madx_reply *madx_queue_next(struct madx_queue *queue, int timeout_ms);
 
@@ -217,9 +280,11 @@ void madx_queue_close(struct madx_queue *queue);
  * Serves the requests of a class that match one of `count` routes.
  *
  * `oui` counts in vendor range 2. The server keeps the port's descriptor open until it is closed.
- * Returns NULL with EBUSY if the port has a server for this class and OUI, or with EINVAL for a
- * null pointer, no routes, an unknown class, a response method, or a method that another program
- * serves on this port.
+ * With MADX_OMNI_PATH in `mgmt_class` it serves Omni-Path's MADs, in the management partition only.
+ * Returns NULL with EBUSY if the port has a server for this class and OUI, EPERM if it is no full
+ * member of that partition, ENOMEM, or EINVAL for a null pointer, no routes, an unknown class, a
+ * response method, a method that another program serves on this port, or MADX_OMNI_PATH on another
+ * link.
  */
 struct madx_server *madx_server_open(struct ibmad_port *port,
                                      int mgmt_class,
@@ -239,14 +304,14 @@ int madx_server_set(struct madx_server *server, enum madx_server_option option, 
  *
  * A `timeout_ms` of 0 does not wait, and -1 has no limit. Returns NULL with EAGAIN when the time
  * ran out, EINTR for a signal, EIO for a removed device, ECANCELED if another thread closed the
- * server meanwhile, or EINVAL for a null `server`.
+ * server meanwhile, ENOMEM, or EINVAL for a null `server`.
  */
 struct madx_request *madx_server_next(struct madx_server *server, int timeout_ms);
 
 /**
  * Answers with a copy of the `size` bytes at `data`, and frees the request. Any thread may call it.
  *
- * In SA, `record_size` is the distance between records, a multiple of 8; elsewhere it is ignored.
+ * With SA's header, `record_size` is the distance between records, a multiple of 8; elsewhere it is ignored.
  * Returns 0 once the first MAD is sent. Returns -1, with the request still alive, and with EINVAL
  * for a bad argument, EMSGSIZE for more than the class can carry, or ENOMEM for want of a copy.
  * Returns -1, with the request freed, and with ECANCELED if the server is closed or ECOMM if the
@@ -267,9 +332,9 @@ void madx_drop(struct madx_request *request);
  * Returns how many milliseconds an event loop may poll mad_rpc_portid() before it calls
  * madx_server_next() with 0.
  *
- * That is 0 when there is work, and -1 when the server is idle. Where other threads make calls on
- * the port, they may read a request that the poll then misses, so limit the wait. A null `server`
- * gives -1 with EINVAL.
+ * That is 0 when there is work, and -1 when the server is idle. But once another thread has read
+ * the port it is at most 10, since that thread may read a request that the poll then misses. A
+ * null `server` gives -1 with EINVAL.
  */
 int madx_server_timeout(const struct madx_server *server);
 
@@ -280,7 +345,7 @@ int madx_server_timeout(const struct madx_server *server);
  */
 void madx_server_close(struct madx_server *server);
 
-/* == watching: The log, counters and the version
+/* == watching: The log, counters, the link and the version
  */
 
 /**
@@ -305,6 +370,13 @@ const char *madx_counter_name(unsigned int index);
  */
 uint64_t madx_counter(const struct ibmad_port *port,
                       unsigned int index);
+
+/**
+ * Returns the port's kind of link, an enum madx_link.
+ *
+ * The first call may ask the port for its NodeInfo. Returns -1 with errno as mad_rpc().
+ */
+int madx_port_link(const struct ibmad_port *port);
 
 /**
  * Returns this library's version, a constant string such as "1.2.3". Cannot fail.

@@ -24,8 +24,8 @@ use super::report::save_next_request;
 use crate::address::{Gid, PortId};
 use crate::proto::class::SMP_DATA_SIZE;
 use crate::proto::class::performance::*;
-use crate::transport::MethodMask;
 use crate::umad;
+use crate::wire::MethodMask;
 use crate::wire::{Agent, MAD_SIZE};
 
 static GLOBAL: GlobalHandle<Port> = GlobalHandle::new();

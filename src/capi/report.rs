@@ -122,7 +122,7 @@ fn trace(what: &str, packet: &Packet) {
 
 #[cold]
 fn show(what: &str, packet: &Packet) {
-    let (mad, peer) = (&packet.mad, packet.envelope.route.port_id());
+    let (mad, peer) = (&packet.mad, packet.header.route.port_id());
     let mut route = peer;
     if let Some(path) = mad.directed_path() {
         route.path = path;

@@ -13,7 +13,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use file::CaptureFile;
 pub use pcap::{Direction, Endpoint};
 
-use crate::rmpp;
+use crate::proto::rmpp;
 use crate::wire::{Mad, Packet};
 
 /// Why this process records no more. It waits to be told, since packets are sent under locks.
@@ -38,20 +38,20 @@ impl Capture {
     pub fn record(&self, when: SystemTime, direction: Direction, packet: &Packet) {
         let when = when.duration_since(UNIX_EPOCH).unwrap_or_default();
         let append = |mad: &Mad| {
-            self.file.append(&pcap::record(
-                when,
-                direction,
-                self.local,
-                &packet.envelope.route,
-                mad,
-            ))
+            self.file.append(&pcap::record(when, direction, self.local, &packet.header.route, mad))
         };
         let class = packet.mad.class();
-        attempt(&self.path, || match packet.is_long() && class.has_rmpp() {
-            // The kernel has put it together, but only single MADs can be decoded.
-            true => rmpp::segments(&packet.mad, &packet.long[class.data_offset()..])
-                .try_for_each(|segment| append(&segment)),
-            false => append(&packet.mad),
+        attempt(&self.path, || {
+            match packet.bytes().ok().filter(|_| packet.is_several_mads() && class.has_rmpp()) {
+                // The kernel has put it together, but only single MADs can be decoded.
+                Some(bytes) => rmpp::segments(&packet.mad, &bytes[packet.mad.data_offset()..])
+                    .try_for_each(|(mut segment, part)| {
+                        let area = &mut segment[packet.mad.data_offset()..];
+                        area.iter_mut().zip(part).for_each(|(to, from)| *to = *from);
+                        append(&segment)
+                    }),
+                None => append(&packet.mad),
+            }
         });
     }
 }

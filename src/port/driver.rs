@@ -1,156 +1,195 @@
-//! The blocking loop behind a queue or a server: it feeds packets and the time to a state machine.
+//! The loop behind a queue or a server: it feeds packets and the time to a state machine, and sends
+//! what that gives.
 
-use super::Mailbox;
-use super::sync::Lock;
-use super::turnstile::Turnstile;
+use std::sync::Arc;
+
+use super::Port;
+use super::callers::CallId;
+use super::dispatcher::Caller;
+use super::sync::Mutex;
 use crate::error::{Error, Result};
-use crate::rmpp;
-use crate::time::{self, MILLISECOND, Micros, SECOND, Time};
+use crate::proto::demux::{MailboxId, UNCLAIMED};
+use crate::proto::machine::{Machine, PortState};
+use crate::time::{self, MILLISECOND, Micros, Time};
 use crate::transport::Transport;
 use crate::wire::Packet;
 
-// Nothing can wake a thread that polls the device: ibsim ignores a second descriptor. So it looks
-// up this often for timers that another thread has set, and for a close.
-const BUSY_NAP: Micros = 100 * MILLISECOND;
-const IDLE_NAP: Micros = SECOND;
-/// An event loop's longest wait while another thread reads the port and takes its wake-ups.
-const SHARED_NAP: Micros = 5 * MILLISECOND;
+/// An event loop's longest wait: while a call of its own may read its packets, and once another
+/// thread has read the port. The descriptor says nothing of a packet that has been read.
+const LONGEST_POLL: Micros = 100 * MILLISECOND;
+const LONGEST_SHARED_POLL: Micros = 10 * MILLISECOND;
+/// How many packets are read before the program gets its turn, besides those that are awaited.
+const READ_AHEAD: usize = 64;
 
-pub trait Machine<T: Transport> {
-    type Item;
-
-    /// Whether to read the port even while items are ready.
-    const READS_AHEAD: bool;
-
-    fn on_packet(&mut self, mailbox: &Mailbox<T>, now: Time, packet: &mut Packet);
-
-    fn on_time(&mut self, mailbox: &Mailbox<T>, now: Time);
-
-    /// The port could not be read. An error that is returned ends the wait.
-    fn on_error(&mut self, mailbox: &Mailbox<T>, error: Error) -> Result<()>;
-
-    /// The next item for the program.
-    fn take(&mut self, mailbox: &Mailbox<T>, now: Time) -> Result<Option<Self::Item>>;
-
-    /// When there is work to do even without a packet.
-    fn deadline(&self) -> Time;
-
-    /// When a timer of a request or transfer runs out.
-    fn timer(&self) -> Time;
-
-    /// How many requests are under way.
-    fn load(&self) -> usize;
+pub struct Driver<T: Transport, M: Machine> {
+    pub port: Arc<Port<T>>,
+    mailbox: MailboxId,
+    /// The call that opened it.
+    opened: CallId,
+    /// None once closed. It is locked only under the port's lock.
+    machine: Mutex<Option<M>>,
 }
 
-pub struct Driver<T: Transport, M> {
-    pub mailbox: Mailbox<T>,
-    /// None once closed. It is never locked during a wait.
-    machine: Lock<Option<M>>,
-    /// One thread drives at a time, so that none waits for packets while items are ready.
-    turnstile: Turnstile<T::Bell>,
-}
-
-impl<T: Transport, M: Machine<T>> Driver<T, M> {
-    pub fn new(mailbox: Mailbox<T>, machine: M) -> Self {
-        Self { mailbox, machine: Lock::new(Some(machine)), turnstile: Turnstile::default() }
+impl<T: Transport, M: Machine> Driver<T, M> {
+    pub fn open(port: Arc<Port<T>>, machine: M) -> Result<Self> {
+        let mut caller = port.dispatcher.enter(Some(UNCLAIMED))?;
+        let (mailbox, opened) = (caller.state().demux.open()?, caller.state().callers.latest());
+        drop(caller);
+        Ok(Self { port, mailbox, opened, machine: Mutex::new(Some(machine)) })
     }
 
-    pub fn now(&self) -> Time {
-        self.mailbox.port.transport().now()
+    pub fn enter(&self) -> Result<Caller<'_, T>> {
+        self.port.dispatcher.enter(Some(self.mailbox))
     }
 
-    pub fn with<R>(&self, work: impl FnOnce(&mut M) -> Result<R>) -> Result<R> {
-        work(self.machine.lock().as_mut().ok_or(Error::Closed)?)
+    pub fn with<R>(
+        &self,
+        caller: &mut Caller<T>,
+        work: impl FnOnce(&mut M, &mut PortState) -> R,
+    ) -> Result<R> {
+        let mut port = caller.port();
+        Ok(work(self.machine.lock().as_mut().ok_or(Error::Closed)?, &mut port))
     }
 
-    /// Whether a thread is inside [`Self::next`].
-    pub fn is_driven(&self) -> bool {
-        self.turnstile.is_taken()
+    /// Says whether another thread is inside [`Self::next`], and has it look up soon if so.
+    pub fn alert_waiters(&self, caller: &mut Caller<T>) -> bool {
+        let thread = caller.thread;
+        caller.state().callers.alert_waiters(self.mailbox, thread)
     }
 
-    /// Works until there is an item. The timeout is as for `poll`.
-    pub fn next(&self, timeout_ms: i32) -> Result<M::Item> {
-        let deadline = self.now() + time::from_timeout(timeout_ms);
-        let _turn = loop {
-            match self.turnstile.enter(deadline, || self.now()) {
-                Err(Error::Interrupted) => self.on_error(Error::Interrupted)?,
-                turn => break turn?,
+    /// Sends all that may go out.
+    pub fn flush(&self, caller: &mut Caller<T>, packet: &mut Packet) -> Result<()> {
+        loop {
+            self.flush_outbox(caller);
+            let has_packet = self.with(caller, |machine, port| {
+                let has_packet = machine.poll_transmit(port, packet);
+                port.demux.set_load(port.mailbox, machine.readiness().load);
+                has_packet
+            })?;
+            if !has_packet {
+                return Ok(());
             }
-        };
-        let mut now = self.now();
-        if !M::READS_AHEAD {
-            match self.with(|machine| machine.take(&self.mailbox, now)) {
-                Ok(None) => {}
-                Ok(Some(item)) => return Ok(item),
-                // A late packet would keep the descriptor readable, and an event loop spinning.
-                Err(error) => return self.read(now, Time::AT_ONCE).and(Err(error)),
+            let (began, sent) = (caller.now, caller.unlocked(|| self.port.dispatcher.send(packet)));
+            let delay = caller.read_clock() - began;
+            if sent.is_err() || delay >= MILLISECOND {
+                let has_item = self.with(caller, |machine, port| {
+                    machine.handle_sent(port, packet, sent.map(|()| delay));
+                    machine.readiness().has_item
+                })?;
+                // Requests that fail at once leave the window open, and there may be millions.
+                if sent.is_err() && has_item {
+                    return Ok(());
+                }
             }
         }
-        let mut wake = Time::AT_ONCE;
+    }
+
+    fn flush_outbox(&self, caller: &mut Caller<T>) {
+        while let Some(mut packet) = caller.state().outbox.pop_front() {
+            let _ = caller.unlocked(|| self.port.dispatcher.send(&mut packet));
+            caller.read_clock();
+        }
+    }
+
+    /// Works until there is an item. The timeout is as for `poll`. `prepare` gets what the item
+    /// will need before that is taken, so that no item is lost.
+    pub fn next<S>(
+        &self,
+        timeout_ms: i32,
+        prepare: impl Fn() -> Result<S>,
+    ) -> Result<(S, M::Item)> {
+        let (mut caller, mut packet) = (self.enter()?, Packet::empty());
+        let deadline = caller.read_clock() + time::from_timeout(timeout_ms);
+        let (mut reads, mut is_drained) = (0, false);
         loop {
-            // Packets before timers: a reply that waited for a slow program is not lost.
-            now = self.read(now, wake)?;
-            let item = self.with(|machine| {
-                machine.on_time(&self.mailbox, now);
-                let nap = if machine.load() > 0 { BUSY_NAP } else { IDLE_NAP };
-                wake = machine.deadline().min(now + nap).min(deadline);
-                machine.take(&self.mailbox, now)
-            })?;
-            match item {
-                Some(item) => return Ok(item),
-                None if now >= deadline => return Err(Error::NotYet),
-                None => {}
+            self.flush(&mut caller, &mut packet)?;
+            let (ready, timer) =
+                self.with(&mut caller, |it, _| (it.readiness(), it.poll_timeout()))?;
+            let has_read_enough = is_drained || reads >= ready.load + READ_AHEAD;
+            if ready.has_item && (has_read_enough || !ready.reads_ahead) {
+                let prepared = prepare()?;
+                if let Some(item) = self.with(&mut caller, M::poll_item)? {
+                    self.alert_waiters(&mut caller);
+                    return Ok((prepared, item));
+                }
+                continue;
             }
+            // Only after a read: a late packet would keep an event loop's descriptor readable.
+            if has_read_enough && (ready.is_finished || caller.now >= deadline) {
+                self.give_way(&mut caller);
+                return Err(if ready.is_finished { Error::NothingLeft } else { Error::NotYet });
+            }
+
+            let may_wait = !ready.has_item && !ready.is_finished;
+            let arrived =
+                caller.receive(&mut packet, timer, if may_wait { deadline } else { Time::AT_ONCE });
+            (reads, is_drained) = (if is_drained { 1 } else { reads + 1 }, arrived != Ok(true));
+            caller.read_clock();
+            self.with(&mut caller, |machine, port| match arrived {
+                Ok(true) => Ok(machine.handle_packet(port, &mut packet)),
+                Ok(false) => Ok(()),
+                Err(error) => machine.handle_receive_error(port, error),
+            })??;
+            // A packet in the mailbox may be the very reply that the timer is for.
+            if !caller.state().demux.has_mail(self.mailbox) {
+                if let Some(mut port) = caller.port_if_due(timer) {
+                    self.machine.lock().iter_mut().for_each(|it| it.handle_timeout(&mut port));
+                }
+            }
+        }
+    }
+
+    /// An event loop finds the descriptor readable until the thread that reads it has had its turn.
+    fn give_way(&self, caller: &mut Caller<T>) {
+        let thread = caller.thread;
+        if caller.state().callers.is_read_by_other(thread) {
+            caller.unlocked(std::thread::yield_now);
         }
     }
 
     /// How long an event loop may poll the port before it calls [`Self::next`].
     pub fn timeout(&self) -> Result<i32> {
-        let now = self.now();
-        let (deadline, load) = self.with(|machine| Ok((machine.deadline(), machine.load())))?;
-        let post = self.mailbox.port.post.lock();
-        let listens = load > 0 || M::READS_AHEAD;
-        let nap = match (listens && post.board.has_mail(self.mailbox.id), post.has_reader) {
-            (true, _) => 0,
-            (false, true) if listens => SHARED_NAP,
-            _ if load > 0 => BUSY_NAP,
-            _ => Micros::MAX,
+        let mut caller = self.enter()?;
+        let (now, thread) = (caller.read_clock(), caller.thread);
+        let (ready, timer, can_transmit) =
+            self.with(&mut caller, |it, _| (it.readiness(), it.poll_timeout(), it.can_transmit()))?;
+        let state = caller.state();
+        let has_mail = state.demux.has_mail(self.mailbox) || !state.outbox.is_empty();
+        let end = if ready.is_finished {
+            Time::NEVER
+        } else if ready.has_item || can_transmit || has_mail {
+            now
+        } else if state.callers.was_read_by_other(thread, self.opened) {
+            // A timer that is due may be waiting for that reader.
+            timer.clamp(now + MILLISECOND, now + LONGEST_SHARED_POLL)
+        } else if ready.load > 0 {
+            timer.min(now + LONGEST_POLL)
+        } else {
+            timer
         };
-        Ok(deadline.min(now + nap).poll_timeout(now))
+        Ok(end.poll_timeout(now))
     }
 
-    /// Ends the work. A thread inside [`Self::next`] gets `Error::Closed` after its nap.
+    /// Ends the work. A thread inside [`Self::next`] gets `Error::Closed` when it next looks up.
     pub fn close(&self) -> Option<M> {
-        let machine = self.machine.lock().take();
-        self.mailbox.reset();
-        machine
+        let mut caller = self.enter().ok()?;
+        let mut machine = self.machine.lock().take()?;
+        machine.close(&mut caller.port());
+        while caller.state().demux.collect(self.mailbox).is_some() {}
+        self.alert_waiters(&mut caller);
+        self.flush_outbox(&mut caller);
+        let state = caller.state();
+        state.demux.trim(self.mailbox);
+        state.outbox = Default::default();
+        Some(machine)
     }
+}
 
-    /// Waits for one packet until `wake`, takes those behind it too, and returns the time.
-    fn read(&self, mut now: Time, mut wake: Time) -> Result<Time> {
-        let mut packet = Packet::empty();
-        // Bounded, so that a flood cannot keep timers waiting: enough for every awaited reply, and,
-        // before a timer may end a transfer, for a whole window of segments of each.
-        let load = self.with(|machine| Ok(machine.load()))?;
-        for count in 0..(load + 1) * (rmpp::WINDOW as usize + 1) {
-            if count >= load + 64 && self.with(|machine| Ok(machine.timer()))? > now {
-                break;
-            }
-            let arrived = self.mailbox.port.post.receive(self.mailbox.id, &mut packet, now, wake);
-            (now, wake) = (self.now(), Time::AT_ONCE);
-            match arrived {
-                Ok(true) => self.with(|machine| {
-                    machine.on_packet(&self.mailbox, now, &mut packet);
-                    Ok(())
-                })?,
-                Ok(false) => break,
-                Err(error) => return self.on_error(error).map(|()| now),
-            }
+impl<T: Transport, M: Machine> Drop for Driver<T, M> {
+    fn drop(&mut self) {
+        self.close();
+        if let Ok(mut caller) = self.port.dispatcher.enter(Some(UNCLAIMED)) {
+            caller.state().demux.close(self.mailbox);
         }
-        Ok(now)
-    }
-
-    fn on_error(&self, error: Error) -> Result<()> {
-        self.with(|machine| machine.on_error(&self.mailbox, error))
     }
 }

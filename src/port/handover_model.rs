@@ -1,54 +1,43 @@
-//! Every interleaving of threads that share a port, under loom. Waits here have no timeout, so a
-//! lost wake-up shows as a deadlock.
+//! Every interleaving of threads that share a port, under loom. The clock stands still and only a
+//! wait with a deadline of its own ever times out, so a lost wake-up shows as a deadlock.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use loom::sync::{Condvar, Mutex};
 use loom::thread;
 
-use super::post::Post;
-use super::switchboard::MailboxId;
-use super::turnstile::Turnstile;
-use crate::address::PortId;
+use super::dispatcher::Dispatcher;
 use crate::error::{Error, Result};
+use crate::proto::demux::{MailboxId, Owner, UNCLAIMED, WantedTid};
 use crate::time::Time;
-use crate::transport::{Bell, Registration, Transport};
-use crate::wire::{Agent, Class, Mad, Packet};
+use crate::transport::{PortAttributes, ThreadId, Transport, Waker};
+use crate::wire::{Agent, Class, Mad, Packet, Registration};
+
+const NOW: Time = Time(1);
+/// A wait until then has a timeout of 1 ms, and ends as if by a signal.
+const SOON: Time = Time(2);
 
 #[derive(Default)]
-struct Channel<T>(Mutex<VecDeque<T>>, Condvar);
+struct Count(Mutex<u32>, Condvar);
 
-impl<T> Channel<T> {
-    fn put(&self, item: T) {
-        self.0.lock().unwrap().push_back(item);
+impl Waker for Count {
+    fn count(&self) -> u32 {
+        *self.0.lock().unwrap()
+    }
+
+    fn wake_all(&self) {
+        *self.0.lock().unwrap() += 1;
         self.1.notify_all();
     }
-
-    /// A wait with a timeout may end at any moment; loom tries them all.
-    fn take(&self, timeout_ms: i32) -> Option<T> {
-        let mut items = self.0.lock().unwrap();
-        while items.is_empty() && timeout_ms < 0 {
-            items = self.1.wait(items).unwrap();
-        }
-        items.pop_front()
-    }
 }
 
-impl Bell for Channel<()> {
-    fn ring(&self) {
-        self.put(());
-    }
+/// Its packets are replies to these TIDs. All are there from the start.
+struct Device(Mutex<VecDeque<u64>>);
 
-    /// Sleeps with a timeout end as if by a signal.
-    fn sleep(&self, timeout_ms: i32) -> Result<()> {
-        self.take(timeout_ms).filter(|()| timeout_ms < 0).ok_or(Error::Interrupted)
-    }
-}
-
-/// A device whose packets are replies to these TIDs.
-impl Transport for Channel<u64> {
-    type Bell = Channel<()>;
+impl Transport for Device {
+    type Waker = Count;
 
     fn register(&self, _: &Registration) -> Result<Agent> {
         Err(Error::Invalid)
@@ -56,50 +45,81 @@ impl Transport for Channel<u64> {
 
     fn unregister(&self, _: Agent) {}
 
-    fn subnet_manager(&self) -> Option<PortId> {
+    fn attributes(&self) -> Option<PortAttributes> {
         None
     }
 
-    fn send(&self, _: &mut Packet, _: i32) -> Result<()> {
+    fn send(&self, _: &mut Packet) -> Result<()> {
         Err(Error::Invalid)
     }
 
     fn receive(&self, packet: &mut Packet, timeout_ms: i32) -> Result<bool> {
-        let tid = self.take(timeout_ms).ok_or(Error::Interrupted)?;
+        let Some(tid) = self.0.lock().unwrap().pop_front() else {
+            assert!(timeout_ms <= 1, "a thread polls though its reply has been read");
+            return Err(Error::Interrupted);
+        };
         packet.mad = Mad::starting_with(&[1, Class::PERFORMANCE.0, 1, 0x81]);
         packet.mad.set_tid(tid);
         Ok(true)
     }
 
+    fn sleep(&self, waker: &Count, count: u32, timeout_ms: i32) -> Result<()> {
+        let mut current = waker.0.lock().unwrap();
+        while *current == count && timeout_ms > 1 {
+            current = waker.1.wait(current).unwrap();
+        }
+        if timeout_ms > 1 { Ok(()) } else { Err(Error::Interrupted) }
+    }
+
     fn now(&self) -> Time {
-        Time(1)
+        NOW
+    }
+
+    fn thread(&self) -> ThreadId {
+        static THREADS: AtomicUsize = AtomicUsize::new(1);
+        loom::thread_local!(static ID: ThreadId = ThreadId(THREADS.fetch_add(1, Relaxed)));
+        ID.with(|id| *id)
     }
 }
 
-const SOON: Time = Time(2);
+fn dispatcher(replies: &[u64]) -> Arc<Dispatcher<Device>> {
+    Arc::new(Dispatcher::new(Device(Mutex::new(replies.iter().copied().collect()))).unwrap())
+}
 
-/// One thread for each deadline, waiting for TID 1, 2 and so on, while these replies are readable.
+fn claim(dispatcher: &Dispatcher<Device>, tid: u64) -> MailboxId {
+    let mut caller = dispatcher.enter(Some(UNCLAIMED)).unwrap();
+    let demux = &mut caller.state().demux;
+    let owner = Owner { mailbox: demux.open().unwrap(), request: 0 };
+    assert_eq!(demux.claim(NOW, owner, Class::PERFORMANCE, WantedTid::IfSafe(tid)), Ok(tid));
+    owner.mailbox
+}
+
+/// One thread for each deadline, waiting for TID 1, 2 and so on.
+fn spawn_waiters(
+    dispatcher: &Arc<Dispatcher<Device>>,
+    deadlines: &[Time],
+) -> Vec<thread::JoinHandle<()>> {
+    let mailboxes: Vec<_> =
+        (1..=deadlines.len() as u64).map(|tid| (tid, claim(dispatcher, tid))).collect();
+    let waiter = |(&deadline, (tid, mailbox))| {
+        let dispatcher = Arc::clone(dispatcher);
+        thread::spawn(move || {
+            let (mut caller, mut packet) =
+                (dispatcher.enter(Some(mailbox)).unwrap(), Packet::empty());
+            while caller.receive(&mut packet, Time::NEVER, deadline) != Ok(true) {
+                if deadline < Time::NEVER {
+                    return;
+                }
+            }
+            assert_eq!(packet.mad.tid(), tid);
+        })
+    };
+    deadlines.iter().zip(mailboxes).map(waiter).collect()
+}
+
 fn check(deadlines: &'static [Time], replies: &'static [u64]) {
     loom::model(move || {
-        let post = Arc::new(Post::new(Channel::<u64>::default()));
-        replies.iter().for_each(|&tid| post.transport.put(tid));
-        let claim = |tid| {
-            let board = &mut post.lock().board;
-            let mailbox = board.open();
-            (mailbox, board.claim(mailbox, Class::PERFORMANCE, tid))
-        };
-        let claims: Vec<(MailboxId, u64)> = (1..=deadlines.len() as u64).map(claim).collect();
-        let waiter = |(&deadline, (mailbox, tid))| {
-            let post = Arc::clone(&post);
-            thread::spawn(move || {
-                let mut packet = Packet::empty();
-                match post.receive(mailbox, &mut packet, Time(1), deadline) {
-                    Ok(true) => assert_eq!(packet.mad.tid(), tid),
-                    _ => assert!(deadline < Time::NEVER),
-                }
-            })
-        };
-        let threads: Vec<_> = deadlines.iter().zip(claims).map(waiter).collect();
+        let threads = spawn_waiters(&dispatcher(replies), deadlines);
         threads.into_iter().for_each(|thread| thread.join().unwrap());
     });
 }
@@ -120,16 +140,15 @@ fn a_caller_that_only_looks_strands_nobody() {
 }
 
 #[test]
-fn the_turnstile_lets_everyone_through_one_at_a_time() {
+fn a_reader_that_is_cancelled_strands_nobody() {
     loom::model(|| {
-        let shared = Arc::new((Turnstile::<Channel<()>>::default(), Mutex::new(())));
-        let threads = [Time::NEVER, Time::NEVER, SOON].map(|deadline| {
-            let shared = Arc::clone(&shared);
-            thread::spawn(move || match shared.0.enter(deadline, || Time(1)) {
-                Ok(_turn) => drop(shared.1.try_lock().expect("two threads had the turn")),
-                Err(_) => assert_eq!(deadline, SOON),
-            })
-        });
+        let dispatcher = dispatcher(&[9, 2, 1]);
+        let mailbox = claim(&dispatcher, 9);
+        let mut caller = dispatcher.enter(Some(mailbox)).unwrap();
+        assert_eq!(caller.receive(&mut Packet::empty(), Time::NEVER, Time::NEVER), Ok(true));
+        caller.vanish();
+        let threads = spawn_waiters(&dispatcher, &[Time::NEVER; 2]);
+        dispatcher.abandon_calls();
         threads.into_iter().for_each(|thread| thread.join().unwrap());
     });
 }

@@ -3,10 +3,14 @@
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 
 use crate::error::{Error, Result};
-use crate::retry::Patience;
+use crate::proto::retry::RetryPolicy;
+use crate::wire::Class;
+
+const DEFAULT_TRIES: i32 = 3;
 
 pub static PROCESS_TIMEOUT_MS: AtomicI32 = AtomicI32::new(1000);
-pub static PROCESS_TRIES: AtomicI32 = AtomicI32::new(3);
+/// 0 until the program or the environment has set them.
+pub static PROCESS_TRIES: AtomicI32 = AtomicI32::new(0);
 
 /// A port's own values, where 0 means none.
 #[derive(Default)]
@@ -17,7 +21,6 @@ pub struct Settings {
 }
 
 impl Settings {
-    #[inline]
     pub fn timeout_ms(&self, of_call: i32) -> i32 {
         match (of_call, self.timeout_ms.load(Relaxed)) {
             (0, 0) => PROCESS_TIMEOUT_MS.load(Relaxed),
@@ -26,22 +29,32 @@ impl Settings {
         }
     }
 
-    #[inline]
     pub fn tries(&self) -> i32 {
-        match self.tries.load(Relaxed) {
-            0 => PROCESS_TRIES.load(Relaxed),
-            of_port => of_port,
-        }
+        self.explicit_tries().unwrap_or(DEFAULT_TRIES)
     }
 
-    #[inline]
+    fn explicit_tries(&self) -> Option<i32> {
+        [&self.tries, &PROCESS_TRIES]
+            .into_iter()
+            .map(|it| it.load(Relaxed))
+            .find(|&tries| tries != 0)
+    }
+
     pub fn m_key(&self) -> u64 {
         self.m_key.load(Relaxed)
     }
 
-    #[inline]
-    pub fn patience(&self, timeout_of_call: i32) -> Result<Patience> {
-        let tries = self.tries().try_into().map_err(|_| Error::Invalid)?;
-        Ok(Patience { timeout_ms: self.timeout_ms(timeout_of_call), tries })
+    /// Where an argument is 0, the port's value counts.
+    pub fn retry(&self, timeout_ms: i32, tries: u32) -> Result<RetryPolicy> {
+        let of_port = || self.tries().try_into().map_err(|_| Error::Invalid);
+        Ok(RetryPolicy::new(
+            self.timeout_ms(timeout_ms),
+            if tries == 0 { of_port()? } else { tries },
+        ))
+    }
+
+    pub fn blocking_retry(&self, class: Class, timeout_ms: i32) -> Result<RetryPolicy> {
+        let policy = self.retry(timeout_ms, 0)?;
+        Ok(if self.explicit_tries().is_none() { policy.by_default_for(class) } else { policy })
     }
 }

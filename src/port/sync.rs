@@ -1,26 +1,26 @@
-//! The lock that ports use.
+//! The locks of a port. The model check swaps in loom's.
 
-pub use std::sync::Arc;
-use std::sync::PoisonError;
 #[cfg(not(all(test, feature = "model-check")))]
-use std::sync::{Mutex, MutexGuard};
+use std::sync as contended;
+use std::sync::PoisonError;
 
+pub use contended::MutexGuard as ContendedGuard;
 #[cfg(all(test, feature = "model-check"))]
-use loom::sync::{Mutex, MutexGuard};
+use loom::sync as contended;
+pub use parking_lot::Mutex;
 
-pub type Guard<'a, T> = MutexGuard<'a, T>;
+/// For the one lock that threads meet at. parking_lot queues its waiters in a table for the whole
+/// process, which it allocates on first use, and whose own locks a `fork` can catch. This one is a
+/// bare futex.
+pub struct ContendedMutex<T>(contended::Mutex<T>);
 
-/// A mutex without poisoning, which cannot happen where a panic aborts.
-#[derive(Default)]
-pub struct Lock<T>(Mutex<T>);
-
-impl<T> Lock<T> {
+impl<T> ContendedMutex<T> {
     pub fn new(value: T) -> Self {
-        Self(Mutex::new(value))
+        Self(contended::Mutex::new(value))
     }
 
-    #[inline]
-    pub fn lock(&self) -> Guard<'_, T> {
+    /// It cannot be poisoned, since a panic aborts.
+    pub fn lock(&self) -> ContendedGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,6 +1,6 @@
-//! libibumad's buffers: an envelope, then the MAD.
+//! libibumad's buffers: a header, then the MAD.
 //!
-//! The envelope is 56 bytes until a port has been opened and usually 64 afterwards, and any open
+//! The header is 56 bytes until a port has been opened and usually 64 afterwards, and any open
 //! may change that again. The short form lacks the P_Key index.
 
 use std::ffi::c_void;
@@ -8,14 +8,14 @@ use std::mem::offset_of;
 use std::ptr;
 
 use super::ffi;
-use crate::wire::{Envelope, MAD_SIZE, Mad, Packet};
+use crate::wire::{MAD_SIZE, Mad, Packet, UmadHeader};
 
-pub const FULL_ENVELOPE: usize = size_of::<Envelope>();
-const SHORT_ENVELOPE: usize = 56;
-/// Enough for one MAD, whatever the envelope's size.
-pub const BUFFER_SIZE: usize = FULL_ENVELOPE + MAD_SIZE;
+pub const FULL_HEADER: usize = size_of::<UmadHeader>();
+const SHORT_HEADER: usize = 56;
+/// Enough for one MAD, whatever the header's size.
+pub const BUFFER_SIZE: usize = FULL_HEADER + MAD_SIZE;
 
-const _: () = assert!(FULL_ENVELOPE == 64 && offset_of!(Packet, mad) == FULL_ENVELOPE);
+const _: () = assert!(FULL_HEADER == 64 && offset_of!(Packet, mad) == FULL_HEADER);
 
 /// A buffer of the program's, which may be unaligned.
 pub struct Buffer {
@@ -33,27 +33,27 @@ impl Buffer {
 
     #[inline]
     pub fn mad(&self) -> *mut [u8; MAD_SIZE] {
-        self.start.wrapping_add(if self.is_short { SHORT_ENVELOPE } else { FULL_ENVELOPE }).cast()
+        self.start.wrapping_add(if self.is_short { SHORT_HEADER } else { FULL_HEADER }).cast()
     }
 
     #[inline]
-    pub fn envelope(&self) -> Envelope {
-        // SAFETY: even a short envelope has a MAD behind it, and any bytes are a valid envelope.
-        let mut envelope = unsafe { self.start.cast::<Envelope>().read_unaligned() };
+    pub fn header(&self) -> UmadHeader {
+        // SAFETY: even a short header has a MAD behind it, and any bytes are a valid header.
+        let mut header = unsafe { self.start.cast::<UmadHeader>().read_unaligned() };
         if self.is_short {
-            (envelope.route.pkey_index, envelope.route.reserved) = Default::default();
+            (header.route.pkey_index, header.route.reserved) = Default::default();
         }
-        envelope
+        header
     }
 
     #[inline]
-    pub fn set_envelope(&mut self, envelope: &Envelope) {
-        // SAFETY: each branch writes just the envelope's own size.
+    pub fn set_header(&mut self, header: &UmadHeader) {
+        // SAFETY: each branch writes just the header's own size.
         unsafe {
             if self.is_short {
-                self.start.copy_from_nonoverlapping(ptr::from_ref(envelope).cast(), SHORT_ENVELOPE);
+                self.start.copy_from_nonoverlapping(ptr::from_ref(header).cast(), SHORT_HEADER);
             } else {
-                self.start.cast::<Envelope>().write_unaligned(*envelope);
+                self.start.cast::<UmadHeader>().write_unaligned(*header);
             }
         }
     }
@@ -61,11 +61,11 @@ impl Buffer {
     pub fn packet(&self) -> Packet {
         // SAFETY: the buffer holds one MAD.
         let mad = Mad(unsafe { self.mad().read() });
-        Packet { envelope: self.envelope(), mad, ..Packet::empty() }
+        Packet { header: self.header(), mad, ..Packet::empty() }
     }
 
     pub fn set_packet(&mut self, packet: &Packet) {
-        self.set_envelope(&packet.envelope);
+        self.set_header(&packet.header);
         // SAFETY: the buffer holds one MAD.
         unsafe { self.mad().write(packet.mad.0) };
     }
@@ -73,7 +73,7 @@ impl Buffer {
 
 #[inline]
 fn is_short() -> bool {
-    ffi::umad_size() < FULL_ENVELOPE
+    ffi::umad_size() < FULL_HEADER
 }
 
 /// Lends `call` the packet as a libibumad buffer for one MAD.
@@ -86,6 +86,6 @@ pub fn lend<R>(packet: &mut Packet, call: impl FnOnce(*mut c_void) -> R) -> R {
     let mut short = Buffer { start: bytes.as_mut_ptr().cast(), is_short: true };
     short.set_packet(packet);
     let result = call(short.start.cast());
-    Packet { envelope: packet.envelope, mad: packet.mad, .. } = short.packet();
+    Packet { header: packet.header, mad: packet.mad, .. } = short.packet();
     result
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use crate::transport::MethodMask;
+use crate::wire::MethodMask;
 
 pub const NAME_SIZE: usize = 20;
 
@@ -14,6 +14,20 @@ pub struct CaPair {
     pub smi_port: u32,
     pub gsi_name: [u8; NAME_SIZE],
     pub gsi_port: u32,
+}
+
+/// `UMAD_USER_RMPP`.
+pub const USER_RMPP: u32 = 1;
+
+/// `struct umad_reg_attr`.
+#[repr(C)]
+pub struct RegistrationAttributes {
+    pub class: u8,
+    pub class_version: u8,
+    pub flags: u32,
+    pub methods: [u64; 2],
+    pub oui: u32,
+    pub rmpp_version: u8,
 }
 
 /// `umad_port_t`.
@@ -67,6 +81,12 @@ unsafe extern "C" {
         oui: &mut [u8; 3],
         methods: Option<&mut MethodMask>,
     ) -> c_int;
+    /// It returns an `errno`.
+    pub safe fn umad_register2(
+        descriptor: c_int,
+        attributes: &mut RegistrationAttributes,
+        agent: &mut u32,
+    ) -> c_int;
     pub fn umad_open_port(device: *const c_char, number: c_int) -> c_int;
     pub fn umad_get_port(device: *const c_char, number: c_int, port: &mut PortInfo) -> c_int;
     pub fn umad_get_cas_names(names: *mut [u8; NAME_SIZE], most: c_int) -> c_int;
@@ -85,4 +105,10 @@ unsafe extern "C" {
         length: &mut c_int,
         timeout_ms: c_int,
     ) -> c_int;
+}
+
+// The libc crate lacks these.
+unsafe extern "C" {
+    pub safe fn pthread_testcancel();
+    pub safe fn pthread_setcancelstate(state: c_int, old: &mut c_int) -> c_int;
 }

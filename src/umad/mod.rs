@@ -1,29 +1,46 @@
 //! The real transport: the system's libibumad, reached only through its dynamic symbols so that
 //! ibsim and other preloads see every call.
 
-mod bell;
+mod agents;
 mod buffer;
 mod devices;
 mod ffi;
+mod futex;
+mod long;
 mod open_failure;
 
-use std::ffi::{OsStr, c_int};
+use std::ffi::{OsStr, c_char, c_int, c_void};
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::time::SystemTime;
 
+use nix::time::ClockId;
+use parking_lot::Mutex;
+
+pub use agents::register;
 pub use buffer::{BUFFER_SIZE, Buffer};
 pub use devices::PortName;
 pub use open_failure::OpenFailure;
 
-use crate::address::{PortId, is_unicast};
 use crate::capture::{Capture, Direction, Endpoint};
 use crate::error::{Errno, Error, Result, errno_from};
-use crate::time::Time;
-use crate::transport::{Registration, Transport};
-use crate::wire::{Agent, MAD_SIZE, Packet};
+use crate::time::{SECOND, Time};
+use crate::transport::{PortAttributes, ThreadId, Transport};
+use crate::wire::{Agent, MAD_SIZE, Packet, Registration, UmadHeader};
 
+/// In place of a descriptor.
+const CLOSED: c_int = -1;
+/// On one descriptor (`ib_umad_reg_agent` in Linux's `user_mad.c`).
+const MOST_AGENTS: usize = 32;
+
+/// The descriptor comes first, as in the C library's `struct ibmad_port`, where some programs read it.
+#[repr(C)]
 pub struct Umad {
-    descriptor: c_int,
+    descriptor: AtomicI32,
     name: PortName,
+    /// The device and port that libibumad chose, where the name left that open.
+    chosen: Option<([u8; ffi::NAME_SIZE], c_int)>,
+    /// By their numbers.
+    agents: Mutex<Vec<Option<Registration>>>,
     capture: Option<Capture>,
 }
 
@@ -65,6 +82,7 @@ pub struct Refusal {
 
 impl Refusal {
     pub const NO_DEVICE: Self = Self { code: Errno::ENODEV, error: Error::Device(Errno::EIO) };
+    pub const NO_MEMORY: Self = Self { code: Errno::ENOMEM, error: Error::NoMemory };
 
     fn check(call: impl FnOnce() -> c_int) -> Result<c_int, Self> {
         set_errno(0);
@@ -78,37 +96,21 @@ impl Refusal {
     }
 }
 
-/// Registers an agent on any libibumad descriptor.
-pub fn register(descriptor: c_int, registration: &Registration) -> Result<Agent> {
-    let &Registration { class, rmpp_version, serves } = registration;
-    let mut methods = serves.map(|served| served.methods);
-    let agent = checked(|| match serves {
-        Some(served) if class.is_vendor_range2() => {
-            let [_, mut oui @ ..] = served.oui.to_be_bytes();
-            ffi::umad_register_oui(
-                descriptor,
-                class.0.into(),
-                rmpp_version,
-                &mut oui,
-                methods.as_mut(),
-            )
-        }
-        _ => ffi::umad_register(
-            descriptor,
-            class.0.into(),
-            class.version().into(),
-            rmpp_version,
-            methods.as_mut(),
-        ),
-    });
-    agent.map(Agent).map_err(Error::Device)
-}
-
 impl Umad {
     pub fn open(name: &PortName) -> Result<Self, Refusal> {
         // SAFETY: the name is null or a C string.
-        Refusal::check(|| unsafe { ffi::umad_open_port(name.device_pointer(), name.number) })
-            .map(|descriptor| Self { descriptor, name: name.clone(), capture: None })
+        let descriptor =
+            Refusal::check(|| unsafe { ffi::umad_open_port(name.device_pointer(), name.number) })?;
+        let is_whole = name.device.is_some() && name.number != 0;
+        let chosen =
+            (!is_whole).then(|| name.info()).flatten().map(|info| (info.device, info.number));
+        Ok(Self {
+            descriptor: descriptor.into(),
+            name: name.clone(),
+            chosen,
+            agents: Mutex::default(),
+            capture: None,
+        })
     }
 
     /// Records this port's MADs in the named file, as far as that can be written.
@@ -121,44 +123,45 @@ impl Umad {
         self.capture = Capture::open(file, file_size_limit, local);
     }
 
-    #[inline(always)]
     fn record_arrival(&self, packet: &Packet) {
-        if let Some(capture) = self.capture.as_ref().filter(|_| !packet.is_notice()) {
+        if let Some(capture) = self.capture.as_ref().filter(|_| !packet.is_timeout_notice()) {
             capture.record(SystemTime::now(), Direction::Received, packet);
         }
     }
 
     pub fn descriptor(&self) -> c_int {
-        self.descriptor
+        self.descriptor.load(Relaxed)
     }
 
-    /// Reads the message that did not fit one MAD. Until that is done it blocks all others.
-    #[cold]
-    fn receive_long(&self, packet: &mut Packet, mut length: c_int) -> Result<bool> {
-        let size = buffer::FULL_ENVELOPE + length.max(MAD_SIZE as c_int) as usize;
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(size)?;
-        bytes.resize(size, 0u8);
-        let start = bytes.as_mut_ptr();
-        // SAFETY: the buffer holds an envelope and `length` bytes, and at least one MAD.
-        let (received, buffer) = unsafe {
-            (
-                checked(|| ffi::umad_recv(self.descriptor, start.cast(), &mut length, 0)),
-                Buffer::at(start.cast()),
-            )
-        };
-        if let Err(errno) = received {
-            return nothing_or_error(errno);
-        }
-        *packet = Packet { len: length as usize, ..buffer.packet() };
-        if packet.is_long() {
-            bytes.drain(..buffer.mad().addr() - start.addr());
-            bytes.truncate(packet.len);
-            packet.long = bytes;
-        }
-        self.record_arrival(packet);
-        Ok(true)
+    /// # Safety
+    /// `umad` is a libibumad buffer with a message of `len` bytes.
+    unsafe fn write(&self, header: &UmadHeader, umad: *mut c_void, len: usize) -> Result<()> {
+        let (agent, timeout_ms) = (header.agent.0, header.timeout_ms);
+        // SAFETY: libibumad reads the buffer's header and `len` bytes, and writes only the header.
+        checked(|| unsafe {
+            ffi::umad_send(self.descriptor(), agent, umad, len as c_int, timeout_ms, 0)
+        })
+        .map(drop)
+        .map_err(Error::Send)
     }
+
+    /// The port's own, even when libibumad would now choose another by default.
+    fn own_name(&self) -> (*const c_char, c_int) {
+        match &self.chosen {
+            Some((device, number)) => (device.as_ptr().cast(), *number),
+            None => (self.name.device_pointer(), self.name.number),
+        }
+    }
+}
+
+/// For a libibumad call that passes cancellation points with files or memory in its hands.
+fn without_cancellation<R>(work: impl FnOnce() -> R) -> R {
+    const DISABLE: c_int = 1;
+    let (mut before, mut ignored) = (0, 0);
+    ffi::pthread_setcancelstate(DISABLE, &mut before);
+    let result = work();
+    ffi::pthread_setcancelstate(before, &mut ignored);
+    result
 }
 
 fn file_size_limit() -> u64 {
@@ -178,82 +181,126 @@ fn nothing_or_error(errno: Errno) -> Result<bool> {
 }
 
 impl Transport for Umad {
-    type Bell = bell::Futex;
+    type Waker = futex::Futex;
 
     fn register(&self, registration: &Registration) -> Result<Agent> {
-        register(self.descriptor, registration)
+        let mut agents = self.agents.lock();
+        let room = MOST_AGENTS - agents.len();
+        agents.try_reserve_exact(room)?;
+        let agent = register(self.descriptor(), registration)?;
+        let number = agent.0 as usize;
+        if number < MOST_AGENTS {
+            let len = agents.len().max(number + 1);
+            agents.resize(len, None);
+            agents[number] = Some(*registration);
+        }
+        Ok(agent)
     }
 
     fn unregister(&self, agent: Agent) {
-        ffi::umad_unregister(self.descriptor, agent.0);
+        let mut agents = self.agents.lock();
+        ffi::umad_unregister(self.descriptor(), agent.0);
+        agents.get_mut(agent.0 as usize).map(Option::take);
     }
 
-    fn subnet_manager(&self) -> Option<PortId> {
-        let info = self.name.info().filter(|info| is_unicast(info.sm_lid.into()))?;
-        Some(PortId { sl: info.sm_sl as u8, ..PortId::at(info.sm_lid as u16) })
+    fn attributes(&self) -> Option<PortAttributes> {
+        let ((device, number), mut info) = (self.own_name(), ffi::PortInfo::default());
+        // SAFETY: the name is null or a C string. A filled struct has null or `pkey_count` P_Keys
+        // at `pkeys`, until it is released.
+        without_cancellation(|| unsafe {
+            if ffi::umad_get_port(device, number, &mut info) < 0 {
+                return None;
+            }
+            let pkeys = std::ptr::with_exposed_provenance::<u16>(info.pkeys);
+            let mut indices = 0..if pkeys.is_null() { 0 } else { info.pkey_count as u16 };
+            let attributes = PortAttributes {
+                sm_lid: info.sm_lid.try_into().unwrap_or(0),
+                sm_sl: info.sm_sl as u8,
+                subnet_prefix: u64::from_be(info.gid_prefix),
+                is_ethernet: info.is_ethernet(),
+                full_pkey_index: indices.clone().find(|&at| *pkeys.add(at.into()) == 0xffff),
+                limited_pkey_index: indices.find(|&at| *pkeys.add(at.into()) == 0x7fff),
+            };
+            ffi::umad_release_port(&mut info);
+            Some(attributes)
+        })
     }
 
-    #[inline]
-    fn send(&self, packet: &mut Packet, timeout_ms: i32) -> Result<()> {
-        let agent = packet.envelope.agent.0;
+    fn send(&self, packet: &mut Packet) -> Result<()> {
         // Taken first, because another thread may record the reply before this one goes on.
         let when = self.capture.as_ref().map(|_| SystemTime::now());
-        let sent = buffer::lend(packet, |umad| {
-            // SAFETY: `lend` gives a buffer of one MAD.
-            checked(|| unsafe {
-                ffi::umad_send(self.descriptor, agent, umad, MAD_SIZE as c_int, timeout_ms, 0)
-            })
-        });
-        sent.map_err(Error::Send)?;
+        if packet.is_long() {
+            self.send_long(packet)?;
+        } else {
+            let (header, len) = (packet.header, packet.len);
+            // SAFETY: `lend` gives a buffer of one MAD, and the message is no longer.
+            buffer::lend(packet, |umad| unsafe { self.write(&header, umad, len) })?;
+        }
         if let Some((capture, when)) = self.capture.as_ref().zip(when) {
             capture.record(when, Direction::Sent, packet);
         }
         Ok(())
     }
 
-    #[inline]
     fn receive(&self, packet: &mut Packet, timeout_ms: i32) -> Result<bool> {
-        let mut length = MAD_SIZE as c_int;
+        let (descriptor, mut length) = (self.descriptor(), MAD_SIZE as c_int);
+        // Before the wait, which may never return.
+        (packet.long, packet.stored) = (Vec::new(), None);
         let received = buffer::lend(packet, |umad| {
             // SAFETY: `lend` gives a buffer of one MAD.
-            checked(|| unsafe { ffi::umad_recv(self.descriptor, umad, &mut length, timeout_ms) })
+            checked(|| unsafe { ffi::umad_recv(descriptor, umad, &mut length, timeout_ms) })
         });
         match received {
             Ok(_) => {
                 packet.len = (length.max(0) as usize).min(MAD_SIZE);
-                (packet.long, packet.stored) = (Vec::new(), None);
                 if packet.len < MAD_SIZE {
                     packet.mad[packet.len..].fill(0);
                 }
-                self.record_arrival(packet);
-                Ok(true)
             }
-            Err(Errno::ENOSPC) => self.receive_long(packet, length),
-            Err(errno) => nothing_or_error(errno),
+            Err(cause @ (Errno::ENOSPC | Errno::EINVAL)) => {
+                if !without_cancellation(|| self.receive_long(packet, cause, length))? {
+                    return Ok(false);
+                }
+            }
+            Err(errno) => return nothing_or_error(errno),
+        }
+        self.record_arrival(packet);
+        Ok(true)
+    }
+
+    fn sleep(&self, waker: &Self::Waker, count: u32, timeout_ms: i32) -> Result<()> {
+        waker.sleep(count, timeout_ms)
+    }
+
+    fn close(&self) {
+        match self.descriptor.swap(CLOSED, Relaxed) {
+            CLOSED => {}
+            descriptor => _ = without_cancellation(|| ffi::umad_close_port(descriptor)),
         }
     }
 
-    #[inline]
     fn now(&self) -> Time {
-        read_clock(libc::CLOCK_MONOTONIC)
+        read_clock(ClockId::CLOCK_MONOTONIC)
     }
 
-    #[inline]
     fn recently(&self) -> Time {
-        read_clock(libc::CLOCK_MONOTONIC_COARSE)
+        read_clock(ClockId::CLOCK_MONOTONIC_COARSE)
+    }
+
+    fn thread(&self) -> ThreadId {
+        // SAFETY: the call has no preconditions.
+        ThreadId(unsafe { libc::pthread_self() } as usize)
     }
 }
 
-#[inline]
-fn read_clock(clock: libc::clockid_t) -> Time {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `now` is a valid place for the result.
-    unsafe { libc::clock_gettime(clock, &mut now) };
-    Time(now.tv_sec as u64 * 1_000_000 + now.tv_nsec as u64 / 1000)
+fn read_clock(clock: ClockId) -> Time {
+    clock.now().map_or(Time::AT_ONCE, |now| {
+        Time(now.tv_sec() as u64 * SECOND + now.tv_nsec() as u64 / 1000)
+    })
 }
 
 impl Drop for Umad {
     fn drop(&mut self) {
-        ffi::umad_close_port(self.descriptor);
+        self.close();
     }
 }

@@ -16,6 +16,8 @@ impl Class {
     pub const BASEBOARD: Self = Self(0x05);
     pub const DEVICE: Self = Self(0x06);
     pub const CONGESTION: Self = Self(0x21);
+    /// Omni-Path's Performance Administrator.
+    pub const PERFORMANCE_ADMIN: Self = Self(0x32);
 
     const CONGESTION_LOG: u32 = 0x13;
 
@@ -31,6 +33,7 @@ impl Class {
         matches!(self.0, 0x30..=0x4f)
     }
 
+    /// Of the classes that can be registered (`ib_is_mad_class_rmpp` in Linux's `mad.c`).
     pub fn has_rmpp(self) -> bool {
         self == Self::SA || self == Self::DEVICE || self.is_vendor_range2()
     }
@@ -43,7 +46,8 @@ impl Class {
         if self == Self::SA || self == Self::CONGESTION { 2 } else { 1 }
     }
 
-    /// How many bytes of headers come before the data.
+    /// How many bytes of headers come before the data of an InfiniBand MAD
+    /// (`ib_get_mad_data_offset` in Linux's `mad.c`).
     pub fn data_offset(self) -> usize {
         match self {
             Self::SA => 56,
@@ -53,7 +57,7 @@ impl Class {
         }
     }
 
-    /// Where one MAD holds an attribute.
+    /// Where an InfiniBand MAD holds an attribute.
     pub fn data_area(self, attribute: u32) -> Range<usize> {
         match self {
             Self::SMP | Self::DIRECTED_SMP => 64..128,

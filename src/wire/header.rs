@@ -2,8 +2,8 @@
 
 use std::ops::{Deref, DerefMut, Range};
 
-use super::{Class, MAD_SIZE};
-use crate::address::DrPath;
+use super::{BaseVersion, Class, MAD_SIZE};
+use crate::address::{DrPath, PATH_ENTRIES};
 use crate::field::*;
 
 pub mod method {
@@ -36,11 +36,29 @@ pub mod method {
 pub mod status {
     pub const BUSY: u16 = 0x0001;
     pub const REDIRECT: u16 = 0x0002;
+    pub const BAD_VERSION: u16 = 0x0004;
     pub const UNSUPPORTED_ATTRIBUTE: u16 = 0x000c;
     pub const TOO_MANY_RECORDS: u16 = 0x0400;
 }
 
-/// The bytes of one MAD.
+/// Where a directed SMP has its outward path, and the low 16 bits of its two LIDs.
+pub(super) struct DirectedRoute {
+    pub source_lid: usize,
+    pub destination_lid: usize,
+    pub path: usize,
+}
+
+impl DirectedRoute {
+    /// From `struct ib_smp` and `struct opa_smp` in Linux.
+    pub const fn of(version: BaseVersion) -> Self {
+        match version {
+            BaseVersion::InfiniBand => Self { source_lid: 32, destination_lid: 34, path: 128 },
+            BaseVersion::OmniPath => Self { source_lid: 34, destination_lid: 38, path: 40 },
+        }
+    }
+}
+
+/// The bytes of an InfiniBand MAD, or the start of a longer message with all its headers.
 #[repr(transparent)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mad(pub [u8; MAD_SIZE]);
@@ -48,11 +66,16 @@ pub struct Mad(pub [u8; MAD_SIZE]);
 impl Mad {
     pub const ZERO: Self = Self([0; MAD_SIZE]);
 
-    /// The first 256 of these bytes, filled up with zeros.
+    /// As many of these bytes as fit, filled up with zeros.
     pub fn starting_with(bytes: &[u8]) -> Self {
         let (mut mad, len) = (Self::ZERO, bytes.len().min(MAD_SIZE));
         mad[..len].copy_from_slice(&bytes[..len]);
         mad
+    }
+
+    pub fn base_version(&self) -> BaseVersion {
+        let is_omni_path = self[0] == BaseVersion::OmniPath as u8;
+        if is_omni_path { BaseVersion::OmniPath } else { BaseVersion::InfiniBand }
     }
 
     pub fn class(&self) -> Class {
@@ -97,22 +120,36 @@ impl Mad {
         if self.class().is_vendor_range2() { IB_VEND2_OUI_F.get(self) } else { 0 }
     }
 
-    /// Where this MAD holds its attribute.
+    pub fn has_sa_header(&self) -> bool {
+        self.base_version().has_sa_header(self.class())
+    }
+
+    /// How many bytes of headers come before the data.
+    pub fn data_offset(&self) -> usize {
+        self.base_version().data_offset(self.class())
+    }
+
+    /// Where the longest MAD of this kind holds its attribute.
     pub fn data_area(&self) -> Range<usize> {
-        self.class().data_area(self.attribute())
+        self.base_version().data_area(self.class(), self.attribute())
     }
 
     /// The outward route of a directed SMP.
     pub fn directed_path(&self) -> Option<DrPath> {
-        (self.class() == Class::DIRECTED_SMP).then(|| DrPath {
-            hop_count: IB_DRSMP_HOPCNT_F.get(self) as i32,
-            ports: IB_DRSMP_PATH_F.array(self),
-            source_lid: IB_DRSMP_DRSLID_F.get(self) as u16,
-            destination_lid: IB_DRSMP_DRDLID_F.get(self) as u16,
+        (self.class() == Class::DIRECTED_SMP).then(|| {
+            let (at, mut ports) = (DirectedRoute::of(self.base_version()), DrPath::LOCAL.ports);
+            let lid = |at: usize| u16::from_be_bytes([self[at], self[at + 1]]);
+            ports.copy_from_slice(&self[at.path..][..PATH_ENTRIES]);
+            DrPath {
+                hop_count: IB_DRSMP_HOPCNT_F.get(self) as i32,
+                ports,
+                source_lid: lid(at.source_lid),
+                destination_lid: lid(at.destination_lid),
+            }
         })
     }
 
-    /// As the kernel decides it.
+    /// As the kernel decides it (`ib_response_mad` in Linux's `mad.c`).
     pub fn is_response(&self) -> bool {
         self.method() & method::RESPONSE != 0
             || self.method() == method::TRAP_REPRESS

@@ -4,19 +4,18 @@ mod class;
 mod header;
 mod packet;
 mod redirect;
+mod registration;
 mod request;
 pub mod response;
 pub mod rmpp;
 mod route;
-pub mod tid;
+mod size;
 
 pub use class::Class;
 pub use header::{Mad, method, status};
-pub use packet::{Agent, Envelope, Packet};
+pub use packet::{Agent, Packet, UmadHeader};
 pub use redirect::{MAX_REDIRECTS, Redirect};
+pub use registration::{MethodMask, Registration, Served};
 pub use request::Request;
 pub use route::{Peer, Route};
-
-pub const MAD_SIZE: usize = 256;
-/// The header that all classes share.
-pub const COMMON_HEADER: usize = 24;
+pub use size::{BaseVersion, COMMON_HEADER, MAD_SIZE};

@@ -1,6 +1,8 @@
-//! A message with the envelope in which libibumad carries it.
+//! A message with the header in which libibumad carries it.
 
 use super::{MAD_SIZE, Mad, Route};
+use crate::error::{Error, Result};
+use crate::memory::try_concat;
 use crate::time::Time;
 
 /// A registration with the kernel. A class without one has [`Agent::NONE`].
@@ -15,10 +17,12 @@ impl Agent {
 /// `ib_user_mad_t`, without its data.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Envelope {
+pub struct UmadHeader {
     pub agent: Agent,
     /// An `errno`, in a timeout notice.
     pub status: i32,
+    /// For a send: how long the kernel lets one reply through, before it hands back a timeout
+    /// notice. With 0 it does neither.
     pub timeout_ms: i32,
     pub retries: u32,
     pub length: u32,
@@ -29,41 +33,86 @@ pub struct Envelope {
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Packet {
-    pub envelope: Envelope,
+    pub header: UmadHeader,
     /// The message, filled up with zeros, or the start of a longer one.
     pub mad: Mad,
     /// The length of the whole message.
     pub len: usize,
-    /// All of a message that the kernel put together from several MADs; otherwise empty.
+    /// All of a message that is longer than `mad`: a large Omni-Path MAD, or one that the kernel
+    /// put together from segments. It is empty if there was no memory for that.
     pub long: Vec<u8>,
     /// When another call read it for its owner, if one did.
     pub stored: Option<Time>,
 }
 
 impl Packet {
-    #[inline]
     pub fn empty() -> Self {
         Self::new(Agent::NONE, Route::default(), Mad::ZERO)
     }
 
-    #[inline]
+    /// A MAD that has only headers, or else is an InfiniBand one.
     pub fn new(agent: Agent, route: Route, mad: Mad) -> Self {
         Self {
-            envelope: Envelope { agent, route, ..Envelope::default() },
+            header: UmadHeader { agent, route, ..UmadHeader::default() },
+            len: mad.base_version().padded(mad.data_offset()),
             mad,
-            len: MAD_SIZE,
             long: Vec::new(),
             stored: None,
         }
     }
 
-    /// Whether this is the head of a MAD that we sent, handed back because no reply came.
-    pub fn is_notice(&self) -> bool {
+    /// Ends the message with `data` at `offset`, which must fit one MAD of its base version.
+    pub fn set_data(&mut self, offset: usize, data: &[u8]) -> Result<()> {
+        self.len = self.mad.base_version().padded(offset + data.len());
+        let (in_head, _) = data.split_at(data.len().min(MAD_SIZE - offset));
+        self.mad[offset..][..in_head.len()].copy_from_slice(in_head);
+        if self.is_long() {
+            self.long = try_concat(&[&self.mad[..offset], data])?;
+        }
+        Ok(())
+    }
+
+    /// `clone_from`, which fails for want of memory.
+    pub fn try_clone_from(&mut self, other: &Self) -> Result<()> {
+        self.long = if other.is_long() { try_concat(&[&other.long])? } else { Vec::new() };
+        (self.header, self.len, self.stored) = (other.header, other.len, other.stored);
+        self.mad.0 = other.mad.0;
+        Ok(())
+    }
+
+    /// The whole message.
+    pub fn bytes(&self) -> Result<&[u8]> {
+        let whole = if self.is_long() { &self.long[..] } else { &self.mad[..] };
+        whole.get(..self.len).ok_or(Error::NoMemory)
+    }
+
+    /// A copy of the data area of a MAD that takes no part in RMPP. A short InfiniBand MAD is
+    /// filled up with zeros.
+    pub fn copy_data(&self, attribute: u32) -> Result<Vec<u8>> {
+        let version = self.mad.base_version();
+        let area = version.data_area(self.mad.class(), attribute);
+        if version.padded(self.len) == MAD_SIZE && area.end <= MAD_SIZE {
+            return try_concat(&[&self.mad[area]]);
+        }
+        match self.bytes()?.get(area.start..) {
+            Some(data) if data.len() <= area.len() => try_concat(&[data]),
+            _ => Err(Error::Protocol),
+        }
+    }
+
+    /// Whether this is the head of a MAD that we sent, handed back because no reply came
+    /// (`send_handler` in Linux's `user_mad.c`).
+    pub fn is_timeout_notice(&self) -> bool {
         // Early kernels flagged a delivered message that they had cut with ENOMEM.
-        !matches!(self.envelope.status, 0 | libc::ENOMEM)
+        !matches!(self.header.status, 0 | libc::ENOMEM)
     }
 
     pub fn is_long(&self) -> bool {
         self.len > MAD_SIZE
+    }
+
+    /// Whether it is longer than any one MAD of its base version.
+    pub fn is_several_mads(&self) -> bool {
+        self.len > self.mad.base_version().max_mad_size()
     }
 }

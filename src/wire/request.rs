@@ -1,12 +1,14 @@
 //! The headers of a MAD that is to be sent.
 
-use super::{Class, MAD_SIZE, method};
-use crate::address::{DrPath, or_permissive};
+use super::header::DirectedRoute;
+use super::{BaseVersion, Class, MAD_SIZE, method};
+use crate::address::{DrPath, PATH_ENTRIES, PERMISSIVE_LID, or_permissive};
 use crate::error::{Error, Result};
 use crate::field::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request {
+    pub base_version: BaseVersion,
     pub class: Class,
     pub method: u8,
     pub status: u16,
@@ -30,6 +32,7 @@ impl Request {
     pub fn new(class: Class, method: u8, attribute: u32, modifier: u32) -> Self {
         let data_offset = class.data_area(attribute).start;
         Self {
+            base_version: BaseVersion::InfiniBand,
             class,
             method,
             status: 0,
@@ -45,28 +48,34 @@ impl Request {
     }
 
     /// Writes the headers and leaves every other byte. Only a directed SMP uses `path`.
-    #[inline(always)]
+    #[inline]
     pub fn emit_headers(&self, mad: &mut [u8; MAD_SIZE], path: &DrPath) -> Result<()> {
         if self.class == Class::DIRECTED_SMP {
             self.emit_directed_route(mad, path)?;
         } else {
             IB_MAD_STATUS_F.set(mad, self.status.into());
         }
-        mad[..4].copy_from_slice(&[1, self.class.0, self.class.version(), self.method]);
+        let class_version = self.base_version.class_version(self.class);
+        [mad[0], mad[1], mad[2], mad[3]] =
+            [self.base_version as u8, self.class.0, class_version, self.method];
         IB_MAD_TRID_F.set64(mad, self.tid);
         IB_MAD_ATTRID_F.set(mad, self.attribute);
         IB_MAD_ATTRMOD_F.set(mad, self.modifier);
         IB_MAD_MKEY_F.set64(mad, self.key);
-        if self.class == Class::SA {
+        if self.base_version.has_sa_header(self.class) {
             IB_SA_COMPMASK_F.set64(mad, self.mask);
         }
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn emit_directed_route(&self, mad: &mut [u8; MAD_SIZE], path: &DrPath) -> Result<()> {
         let returning = self.method & method::RESPONSE != 0;
-        emit_path(mad, path, if returning { &IB_DRSMP_RPATH_F } else { &IB_DRSMP_PATH_F })?;
+        match self.base_version {
+            BaseVersion::InfiniBand if returning => emit_path(mad, path, &IB_DRSMP_RPATH_F)?,
+            BaseVersion::InfiniBand => emit_path(mad, path, &IB_DRSMP_PATH_F)?,
+            BaseVersion::OmniPath => emit_omni_path_route(mad, path)?,
+        }
         IB_MAD_STATUS_F.set(mad, u32::from(returning) << 15 | u32::from(self.status & 0x7fff));
         IB_DRSMP_HOPPTR_F.set(mad, if returning { path.hop_count as u32 + 1 } else { 0 });
         Ok(())
@@ -91,12 +100,25 @@ impl Request {
     }
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn emit_path(mad: &mut [u8; MAD_SIZE], path: &DrPath, direction: &Field) -> Result<()> {
     IB_DRSMP_HOPCNT_F.set(mad, path.hops()? as u32);
     IB_DRSMP_DRSLID_F.set(mad, or_permissive(path.source_lid).into());
     IB_DRSMP_DRDLID_F.set(mad, or_permissive(path.destination_lid).into());
     direction.set_array(mad, &path.ports);
+    Ok(())
+}
+
+/// Omni-Path's LIDs have 32 bits here, all of them set in the permissive one.
+fn emit_omni_path_route(mad: &mut [u8; MAD_SIZE], path: &DrPath) -> Result<()> {
+    let at = DirectedRoute::of(BaseVersion::OmniPath);
+    IB_DRSMP_HOPCNT_F.set(mad, path.hops()? as u32);
+    for (low, lid) in [(at.source_lid, path.source_lid), (at.destination_lid, path.destination_lid)]
+    {
+        let wide = if or_permissive(lid) == PERMISSIVE_LID { u32::MAX } else { lid.into() };
+        mad[low - 2..low + 2].copy_from_slice(&wide.to_be_bytes());
+    }
+    mad[at.path..][..PATH_ENTRIES].copy_from_slice(&path.ports);
     Ok(())
 }
 
@@ -119,6 +141,19 @@ mod tests {
         assert_eq!(mad[16..24], [0, 0x15, 0, 0, 0, 0, 0, 3]);
         assert_eq!(mad[31..37], [0xab, 0xff, 0xff, 0xff, 0xff, 0]);
         assert_eq!((mad[64], &mad[128..132]), (0xee, &[0, 1, 7, 0][..]));
+    }
+
+    #[test]
+    fn an_omni_path_directed_get_has_these_bytes() {
+        let mut path = DrPath::LOCAL;
+        path.parse(b"0,1,7", 0, 0x1234).unwrap();
+        let request = Request::new(Class::DIRECTED_SMP, method::GET, 0x15, 0);
+        let mut mad = crate::wire::Mad::ZERO;
+        let request = Request { base_version: BaseVersion::OmniPath, ..request };
+        request.emit(&mut mad.0, &path, &[]).unwrap();
+        assert_eq!(mad[..8], [0x80, 0x81, 0x80, 1, 0, 0, 0, 2]);
+        assert_eq!(mad[32..44], [0xff, 0xff, 0xff, 0xff, 0, 0, 0x12, 0x34, 0, 1, 7, 0]);
+        assert_eq!(mad.directed_path(), Some(path));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Turning a received request into its response, in place.
 
 use super::request::emit_path;
-use super::{Class, Mad, method};
+use super::{BaseVersion, Class, Mad, method};
 use crate::address::{DEFAULT_QKEY, DrPath, PortId};
 use crate::error::Result;
 use crate::field::*;
@@ -20,19 +20,19 @@ pub fn set_return_path(mad: &mut Mad, path: &DrPath) -> Result<()> {
 }
 
 /// Keeps the TID, the attribute, the data and a directed route's paths. No key is echoed.
-pub fn turn_round(mad: &mut Mad, status: u16) {
+pub fn from_request(mad: &mut Mad, version: BaseVersion, status: u16) {
     let class = mad.class();
     mad.set_method(method::answering(mad.method()));
-    IB_MAD_BASEVER_F.set(mad, 1);
-    IB_MAD_CLASSVER_F.set(mad, class.version().into());
+    IB_MAD_BASEVER_F.set(mad, version as u32);
+    IB_MAD_CLASSVER_F.set(mad, version.class_version(class).into());
     IB_MAD_STATUS_F.set(mad, status.into());
     if class == Class::DIRECTED_SMP {
         let hops = IB_DRSMP_HOPCNT_F.get(mad);
         IB_DRSMP_DIRECTION_F.set(mad, 1);
         IB_DRSMP_HOPPTR_F.set(mad, hops + 1);
     }
-    // In vendor range 1 these bytes are data.
-    if !class.is_vendor_range1() {
+    // In some classes these bytes are data.
+    if version.data_offset(class) > super::COMMON_HEADER {
         IB_MAD_MKEY_F.set64(mad, 0);
     }
 }

@@ -1,6 +1,6 @@
 //! The address that the kernel needs to send a MAD, or reports for one that arrived.
 
-use super::Class;
+use super::{Class, Redirect};
 use crate::address::{Gid, PERMISSIVE_LID, PortId};
 use crate::error::{Error, Result};
 
@@ -64,6 +64,15 @@ impl Route {
         super::response::fill_in_qp(&mut sender, class);
         (self.qp, self.qkey) = (sender.qp.to_be_bytes(), sender.qkey.to_be_bytes());
         self
+    }
+
+    pub fn redirect(&mut self, to: &Redirect) {
+        self.set(to.lid, to.qp, to.sl, to.qkey);
+    }
+
+    /// Adds a global route header for the GID that the route has already.
+    pub fn add_grh(&mut self) {
+        (self.grh_present, self.hop_limit) = (1, u8::MAX);
     }
 
     pub fn peer(&self) -> Peer {

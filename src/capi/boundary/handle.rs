@@ -5,11 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::entry::FailureValue;
+use super::held::{Held, OnPort};
 use crate::error::{Error, Result};
-use crate::umad::Umad;
-
-/// `struct ibmad_port`.
-pub type Port = crate::port::Port<Umad>;
 
 /// `T *`: null, or a handle from this library that was not closed before the call began.
 #[repr(transparent)]
@@ -34,15 +31,17 @@ impl<T> Handle<T> {
     }
 
     /// A count of the call's own, so that another thread may close the handle meanwhile.
-    #[inline]
-    pub fn hold(self) -> Result<Arc<T>> {
+    pub fn hold(self) -> Result<Held<T>>
+    where
+        T: OnPort,
+    {
         if self.is_null() {
             return Err(Error::Invalid);
         }
         // SAFETY: the pointer came from `Arc::into_raw`, and the program still owns that count.
         unsafe {
             Arc::increment_strong_count(self.0);
-            Ok(Arc::from_raw(self.0))
+            Ok(Held::new(Arc::from_raw(self.0)))
         }
     }
 }

@@ -10,13 +10,15 @@
 
 mod entry;
 mod handle;
+mod held;
 mod memory;
 mod placed_field;
 mod pointers;
 mod structs;
 
 pub use entry::{entry, io_entry, required};
-pub use handle::{ConstHandle, GlobalHandle, Handle, OwnedHandle, Port};
+pub use handle::{ConstHandle, GlobalHandle, Handle, OwnedHandle};
+pub use held::{Held, Port};
 pub use memory::{Bytes, Region, TextBuffer, UmadPtr, items};
 pub use placed_field::PlacedField;
 pub use pointers::{ConstStr, GidArgument, In, Ptr, Str};

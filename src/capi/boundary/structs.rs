@@ -3,11 +3,12 @@
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use super::entry::required;
-use super::handle::{OwnedHandle, Port};
+use super::handle::OwnedHandle;
+use super::held::Port;
 use super::memory::Region;
 use crate::error::{Error, Result};
 use crate::proto::class::{Operation, sa};
-use crate::wire::{Class, MAD_SIZE, Request, rmpp};
+use crate::wire::{BaseVersion, Class, MAD_SIZE, Request, rmpp};
 
 /// `enum MAD_FIELDS`.
 pub type FieldId = c_uint;
@@ -56,6 +57,11 @@ impl RpcPtr {
         required((!self.0.is_null()).then(|| unsafe { self.0.read() }))
     }
 
+    /// `mgtclass`, with its flags.
+    pub fn class(self) -> Result<c_int> {
+        self.head().map(|head| head.class)
+    }
+
     /// The request, and the size of its data if it `has_data`, which must end by `limit`.
     #[inline]
     pub fn request(self, has_data: bool, limit: usize) -> Result<(Request, usize)> {
@@ -73,6 +79,7 @@ impl RpcPtr {
             _ => head.m_key,
         };
         let request = Request {
+            base_version: BaseVersion::InfiniBand,
             class,
             method: head.method as u8,
             status: head.status as u16,

@@ -9,6 +9,7 @@ use crate::capi::boundary::{Port, items};
 use crate::capi::log::{Cause, say};
 use crate::capi::{environment, report};
 use crate::error::{Error, Result};
+use crate::memory::try_arc;
 use crate::umad::{self, OpenFailure, PortName, Refusal, Umad};
 use crate::wire::Class;
 
@@ -165,7 +166,7 @@ fn open(name: &PortName) -> Result<Arc<Port>, Refusal> {
     if let Some(file) = environment::variable("LIBIBMAD_CAPTURE") {
         device.capture_to(&file);
     }
-    Ok(Arc::new(Port::new(device, report::event)))
+    Port::new(device, report::event).and_then(try_arc).map_err(|_| Refusal::NO_MEMORY)
 }
 
 fn add_client(port: Option<&Port>, class: c_int) -> Result<(), FailedStep> {

@@ -12,7 +12,8 @@ use crate::capi::report;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::proto::class::headers::Headers;
-use crate::wire::{MAD_SIZE, tid};
+use crate::proto::tid;
+use crate::wire::MAD_SIZE;
 
 /// Returns a new transaction id, which is never 0. Cannot fail.
 #[unsafe(no_mangle)]
@@ -59,9 +60,9 @@ pub unsafe extern "C" fn mad_build_pkt(
     entry(|| {
         let (mut buffer, to) = (umad.buffer()?, required(dport)?);
         let (request, size) = rpc.request(!data.is_null(), c_int::MAX as usize)?;
-        let mut envelope = buffer.envelope();
-        envelope.route.aim(request.class, to)?;
-        buffer.set_envelope(&envelope);
+        let mut header = buffer.header();
+        header.route.aim(request.class, to)?;
+        buffer.set_header(&header);
         let headers = Headers::new(request, Some(&to.path), rmpp.map(RmppHeader::to_wire))
             .map_err(|_| refuse_path(Some(&to.path)))?;
         // SAFETY: `umad` holds one MAD and reaches to the end of the data, of which `data` has all.

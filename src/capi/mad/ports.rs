@@ -80,7 +80,7 @@ fn fill(zeroed: &mut PairHalf, half: Half) {
 /// descriptor stays open for them.
 #[unsafe(no_mangle)]
 pub extern "C" fn mad_rpc_close_port(srcport: OwnedHandle<Port>) {
-    drop(srcport.reclaim());
+    srcport.reclaim().inspect(|port| port.remove_handle());
 }
 
 /// Closes both halves of a pair and frees it. NULL is ignored, for the pair and for each half.

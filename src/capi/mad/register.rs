@@ -8,8 +8,7 @@ use std::ffi::{c_int, c_ulong};
 use crate::capi::boundary::{Handle, Port, Ptr, entry};
 use crate::capi::log::say;
 use crate::error::{Error, Result};
-use crate::transport::{MethodMask, Registration, Served};
-use crate::wire::{Agent, Class};
+use crate::wire::{Agent, BaseVersion, Class, MethodMask, Registration, Served};
 
 /// Has `register` add a client, and warns if that fails.
 pub fn register_client(
@@ -22,7 +21,7 @@ pub fn register_client(
         say!(Debug, TAG, "Unknown class {number} mgmt_class");
         return Err(Error::Invalid);
     };
-    register(&Registration { class, rmpp_version, serves: None })
+    register(&Registration::client(class, rmpp_version))
         .inspect_err(|_| say!(Debug, TAG, "Can't register agent for class {number}"))
 }
 
@@ -57,8 +56,10 @@ pub extern "C" fn mad_register_server_via(
 ) -> c_int {
     entry(|| {
         let methods = method_mask.read().unwrap_or(std::array::from_fn(|_| c_ulong::MAX));
-        let serves = Some(Served { methods, oui: class_oui });
-        let server = Registration { class: mgmt.try_into()?, rmpp_version, serves };
+        let serves =
+            Some(Served { methods, oui: class_oui, base_version: BaseVersion::InfiniBand });
+        let server =
+            Registration { serves, ..Registration::client(mgmt.try_into()?, rmpp_version) };
         let agent = srcport.hold()?.register(&server).inspect_err(|_| {
             say!(Debug, "mad_register_server_via", "Can't register agent for class {mgmt}")
         })?;

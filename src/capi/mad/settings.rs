@@ -26,7 +26,7 @@ pub extern "C" fn madrpc_set_retries(retries: c_int) -> c_int {
     if retries > 0 {
         PROCESS_TRIES.store(retries, Relaxed);
     }
-    PROCESS_TRIES.load(Relaxed)
+    Settings::default().tries()
 }
 
 /// Sets the process's timeout in milliseconds, which starts as 1000. Returns 0.

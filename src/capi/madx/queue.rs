@@ -7,19 +7,21 @@
 use std::ffi::{c_int, c_uint, c_void};
 use std::sync::Arc;
 
-use super::replies::{Reply, hand_out, request};
+use super::replies::{HeldReply, hand_out, request};
 use super::{narrow, within};
 use crate::address::PortId;
 use crate::capi::boundary::{
-    ConstHandle, ConstRpcPtr, Handle, OwnedHandle, Port, entry, io_entry, required,
+    ConstHandle, ConstRpcPtr, Handle, OwnedHandle, Port, entry, io_entry, items, required,
 };
 use crate::error::{Error, Result};
+use crate::memory::{BoxSpace, try_arc};
 use crate::proto::class::{self, Operation, performance};
-use crate::queue::Options;
+use crate::proto::queue::Options;
+use crate::proto::sa_table::TableQuery;
 use crate::umad::Umad;
 use crate::wire::method;
 
-pub type Queue = crate::queue::Queue<Umad>;
+pub type Queue = crate::port::Queue<Umad>;
 /// `enum madx_queue_option`.
 pub type QueueOption = c_uint;
 
@@ -32,6 +34,9 @@ fn set(options: &mut Options, option: QueueOption, value: c_uint) -> Result<()> 
         4 => options.overdue_window = window(0)?,
         5 => options.fails_fast = within(value, 0..=1)? == 1,
         6 => options.max_reply = within(value, 1..)?,
+        7 => options.timeout_ms = within(value, 0..=c_int::MAX as c_uint)? as c_int,
+        8 => options.tries = within(value, 0..=c_int::MAX as c_uint)? as u32,
+        9 => options.is_interruptible = within(value, 0..=1)? == 1,
         _ => return Err(Error::Invalid),
     }
     Ok(())
@@ -39,14 +44,19 @@ fn set(options: &mut Options, option: QueueOption, value: c_uint) -> Result<()> 
 
 /// Opens a queue on a port, and keeps the port's descriptor open until it is closed.
 ///
-/// Returns NULL with EINVAL for a null `port`.
+/// Returns NULL with ENOMEM, or with EINVAL for a null `port`.
 #[unsafe(no_mangle)]
 pub extern "C" fn madx_queue_open(port: Handle<Port>) -> OwnedHandle<Queue> {
-    entry(|| Ok(OwnedHandle::new(Arc::new(Queue::open(port.hold()?)))))
+    io_entry(|| {
+        let queue = try_arc(Queue::open(Arc::clone(&*port.hold()?))?)?;
+        queue.port().add_handle();
+        Ok(OwnedHandle::new(queue))
+    })
 }
 
 /// Sets an option, for the requests that have not gone out yet.
 ///
+/// MADX_TIMEOUT_MS and MADX_TRIES are for those that are submitted afterwards.
 /// Returns 0, or -1 with EINVAL for a null `queue`, an unknown option or a value outside its range.
 #[unsafe(no_mangle)]
 pub extern "C" fn madx_queue_set(
@@ -61,9 +71,10 @@ pub extern "C" fn madx_queue_set(
 ///
 /// `payload` is NULL, or holds `rpc->datasz` bytes that go to `rpc->dataoffs`; in a class with RMPP
 /// they may reach past the MAD. The request gets a TID of its own, whatever `rpc->trid` says.
+/// Outside subnet management, a `to` with QP 0 gets QP 1, and the default Q_Key where it has 0.
 /// Returns 0, or -1 with ENOMEM, or with EINVAL for a null pointer, an address that mad_rpc()
-/// refuses or that names no port, a class with no agent on the port, a response method, or data
-/// that does not fit. A long request may also fail with the kernel's errno for the agent it needs.
+/// refuses or that names no port, a class with no agent on the port, a response method, data that
+/// does not fit, or MADX_OMNI_PATH on another link. A long request may also fail with the kernel's errno for the agent it needs.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madx_queue_rpc(
     queue: Handle<Queue>,
@@ -118,14 +129,77 @@ pub extern "C" fn madx_queue_pma(
     })
 }
 
+/// Submits a reset of the counters of `port` that `mask` selects, as performance_reset_via() sends it.
+///
+/// Returns 0, or -1 with errno as madx_queue_pma().
+#[unsafe(no_mangle)]
+pub extern "C" fn madx_queue_reset(
+    queue: Handle<Queue>,
+    to: Option<&PortId>,
+    port: c_int,
+    mask: c_uint,
+    attrid: c_uint,
+    tag: u64,
+) -> c_int {
+    io_entry(|| {
+        let (queue, mut to, mut data) =
+            (queue.hold()?, *required(to)?, [0; performance::DATA_SIZE]);
+        within(port as c_uint, 0..=255)?;
+        let set = Operation::new(method::SET, narrow(attrid)?.into(), 0, 0);
+        performance::select_counters(&mut data, attrid, mask);
+        let request = performance::request(&mut to, set, port, &mut data);
+        queue.submit(&request, &to, &data, tag).map(|()| 0)
+    })
+}
+
+/// Submits the request for a table that madx_sa_table() would send.
+///
+/// A null `sa` is looked up at each call, which reads the port's files in sysfs. Returns 0, or -1
+/// with errno as madx_sa_table().
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn madx_queue_sa(
+    queue: Handle<Queue>,
+    sa: Option<&PortId>,
+    attrid: c_uint,
+    mask: u64,
+    query: *const c_void,
+    query_size: usize,
+    sm_key: u64,
+    tag: u64,
+) -> c_int {
+    io_entry(|| {
+        // SAFETY: `query` is null, or holds `query_size` initialised bytes.
+        let record = unsafe { items(query.cast(), query_size) }?;
+        let query = TableQuery { attribute: narrow(attrid)?.into(), mask, record, sm_key };
+        queue.hold()?.submit_sa_table(sa, &query, tag).map(|_| 0)
+    })
+}
+
+/// Returns how many replies madx_queue_next() has yet to give, or 0 with EINVAL for a null `queue`.
+#[unsafe(no_mangle)]
+pub extern "C" fn madx_queue_pending(queue: ConstHandle<Queue>) -> usize {
+    entry(|| queue.hold()?.pending().map(|pending| pending as u64)) as usize
+}
+
+/// Ends every unfinished request, and returns how many.
+///
+/// Each still yields its one reply, with ECANCELED, and nothing more is sent for it. The queue keeps
+/// what it has learnt and what is still in flight, so that the next sweep respects every limit.
+/// Returns -1 with EINVAL for a null `queue`.
+#[unsafe(no_mangle)]
+pub extern "C" fn madx_queue_cancel(queue: Handle<Queue>) -> c_int {
+    io_entry(|| queue.hold()?.cancel().map(|count| count.try_into().unwrap_or(c_int::MAX)))
+}
+
 /// Drives the queue, and returns the next reply, for madx_reply_free().
 ///
-/// A `timeout_ms` of 0 does not wait, and -1 has no limit. Signals do not end the wait. Returns NULL
-/// with ENOENT when no request is left, EAGAIN when the time ran out, ECANCELED if another thread
-/// closed the queue meanwhile, or EINVAL for a null `queue`.
+/// A `timeout_ms` of 0 does not wait, and -1 has no limit. Returns NULL with ENOENT when no request
+/// is left, EAGAIN when the time ran out, EINTR for a signal if MADX_INTERRUPTIBLE is set,
+/// ECANCELED if another thread closed the queue meanwhile, ENOMEM, or EINVAL for a null `queue`.
+/// No reply is lost by any of these.
 #[unsafe(no_mangle)]
-pub extern "C" fn madx_queue_next(queue: Handle<Queue>, timeout_ms: c_int) -> *mut Reply {
-    io_entry(|| queue.hold()?.next(timeout_ms).map(hand_out))
+pub extern "C" fn madx_queue_next(queue: Handle<Queue>, timeout_ms: c_int) -> *mut HeldReply {
+    io_entry(|| queue.hold()?.next(timeout_ms, BoxSpace::new).map(hand_out))
 }
 
 /// Returns how many milliseconds an event loop may poll mad_rpc_portid() before it calls
@@ -141,5 +215,8 @@ pub extern "C" fn madx_queue_timeout(queue: ConstHandle<Queue>) -> c_int {
 /// Closes a queue; NULL is ignored. Pending requests are abandoned, and their replies reach nobody.
 #[unsafe(no_mangle)]
 pub extern "C" fn madx_queue_close(queue: OwnedHandle<Queue>) {
-    queue.reclaim().inspect(|queue| queue.close());
+    if let Some(queue) = queue.reclaim() {
+        queue.close();
+        queue.port().remove_handle();
+    }
 }

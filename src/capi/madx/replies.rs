@@ -5,17 +5,24 @@
 //! whole table. Otherwise each segment restarts it.
 
 use std::ffi::{c_int, c_uint, c_void};
+use std::sync::Arc;
 
-use super::{data_pointer, narrow};
+use super::{base_version, data_pointer, narrow};
 use crate::address::PortId;
-use crate::capi::boundary::{ConstRpcPtr, Handle, Port, io_entry, items, required, status_of};
+use crate::capi::boundary::{
+    ConstRpcPtr, Handle, Held, Port, io_entry, items, required, status_of,
+};
 use crate::error::Result;
-use crate::queue::{self, TableQuery};
+use crate::memory::{BoxSpace, try_arc};
+use crate::port::Queue;
+use crate::proto::queue::Completion;
+use crate::proto::sa_table::TableQuery;
+use crate::umad::Umad;
 use crate::wire::Request;
 
 /// `struct madx_reply`, and behind it what that points to.
 #[repr(C)]
-pub struct Reply {
+pub struct HeldReply {
     tag: u64,
     error: c_int,
     status: u32,
@@ -26,19 +33,27 @@ pub struct Reply {
     owned: Vec<u8>,
 }
 
-pub(super) fn hand_out(queue::Reply { tag, outcome }: queue::Reply) -> *mut Reply {
+pub(super) fn hand_out(
+    (space, Completion { tag, outcome }): (BoxSpace<HeldReply>, Completion),
+) -> *mut HeldReply {
     let error = outcome.as_ref().err().copied();
-    let answer = outcome.unwrap_or_default();
-    Box::into_raw(Box::new(Reply {
+    let reply = outcome.unwrap_or_default();
+    let held = HeldReply {
         tag,
         error: error.map_or(0, |error| error.errno() as c_int),
         status: status_of(&error.map_or(Ok(()), Err)).into(),
-        data: data_pointer(&answer.data),
-        size: answer.data.len(),
-        record_size: answer.record_size,
-        record_count: answer.record_count,
-        owned: answer.data,
-    }))
+        data: data_pointer(&reply.data),
+        size: reply.data.len(),
+        record_size: reply.record_size,
+        record_count: reply.record_count,
+        owned: reply.data,
+    };
+    space.fill(held).into_raw()
+}
+
+/// For one call. It is held as a handle is, so that a cancelled thread leaves nothing behind.
+fn own_queue(port: Handle<Port>) -> Result<Held<Queue<Umad>>> {
+    Queue::open(Arc::clone(&*port.hold()?)).and_then(try_arc).map(Held::new)
 }
 
 /// A request of any length, and its data.
@@ -53,7 +68,7 @@ pub(super) unsafe fn request<'a>(
     // SAFETY: `size` is 0 for null, and otherwise the `datasz` that `data` holds.
     let data = unsafe { items(data.cast(), size) }?;
     // The struct may hold the status of an earlier failure.
-    Ok((Request { status: 0, ..request }, data))
+    Ok((Request { status: 0, base_version: base_version(rpc.class()?), ..request }, data))
 }
 
 /// Sends the request that `rpc` describes to `to`, and waits for its whole reply.
@@ -67,11 +82,13 @@ pub unsafe extern "C" fn madx_call(
     rpc: ConstRpcPtr,
     to: Option<&PortId>,
     payload: *const c_void,
-) -> *mut Reply {
+) -> *mut HeldReply {
     io_entry(|| {
         // SAFETY: `payload` is null, or holds `rpc->datasz` initialised bytes.
         let (request, data) = unsafe { request(rpc, payload) }?;
-        queue::call(&port.hold()?, &request, required(to)?, data).map(hand_out)
+        let queue = own_queue(port)?;
+        queue.submit_call(&request, required(to)?, data)?;
+        queue.next(-1, BoxSpace::new).map(hand_out)
     })
 }
 
@@ -79,9 +96,9 @@ pub unsafe extern "C" fn madx_call(
 ///
 /// `mask` selects the components of the `query_size` bytes at `query` that records must match; with
 /// 0 the query may be NULL. `sm_key` is 0 for an untrusted query. `sa` gets QP 1 and the default
-/// Q_Key where it has 0. NULL means the port's subnet manager, and the reply has EHOSTUNREACH if
-/// none is known. Returns a reply as madx_call() does, or NULL with ENOMEM, or with EINVAL for a bad
-/// argument or a port without IB_SA_CLASS.
+/// Q_Key where it has 0. NULL means this port's subnet manager of the moment, with a GRH if the
+/// port requires one; the reply has EHOSTUNREACH if none is known. Returns a reply as madx_call()
+/// does, or NULL with ENOMEM, or with EINVAL for a bad argument or a port without IB_SA_CLASS.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madx_sa_table(
     port: Handle<Port>,
@@ -91,18 +108,18 @@ pub unsafe extern "C" fn madx_sa_table(
     query: *const c_void,
     query_size: usize,
     sm_key: u64,
-) -> *mut Reply {
+) -> *mut HeldReply {
     io_entry(|| {
         // SAFETY: `query` is null, or holds `query_size` initialised bytes.
-        let (port, record) = (port.hold()?, unsafe { items(query.cast(), query_size) }?);
+        let record = unsafe { items(query.cast(), query_size) }?;
         let query = TableQuery { attribute: narrow(attrid)?.into(), mask, record, sm_key };
-        queue::sa_table(&port, sa.copied(), &query).map(hand_out)
+        own_queue(port)?.fetch_sa_table(sa, &query, BoxSpace::new).map(hand_out)
     })
 }
 
 /// Frees a reply and its data; NULL is ignored. A reply may outlive its queue and its port.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn madx_reply_free(reply: *mut Reply) {
+pub unsafe extern "C" fn madx_reply_free(reply: *mut HeldReply) {
     if !reply.is_null() {
         // SAFETY: the reply is a box from `hand_out`, and is not used again.
         drop(unsafe { Box::from_raw(reply) });

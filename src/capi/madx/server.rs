@@ -6,19 +6,19 @@
 use std::ffi::{c_int, c_uint, c_void};
 use std::sync::{Arc, Weak};
 
-use super::{data_pointer, narrow, within};
+use super::{OMNI_PATH, base_version, data_pointer, narrow, within};
 use crate::address::PortId;
 use crate::capi::boundary::{
-    ConstHandle, Handle, OwnedHandle, Port, entry, io_entry, items, required,
+    ConstHandle, Handle, Held, OwnedHandle, Port, entry, io_entry, items, required,
 };
 use crate::error::{Errno, Error, Result};
 use crate::field::{IB_SA_COMPMASK_F, IB_SA_MKEY_F};
-use crate::server::{Answer, Incoming, Options, Route};
+use crate::memory::{BoxSpace, try_arc};
+use crate::proto::server::{Answer, Incoming, Options, Selection, Selector};
 use crate::time::{MILLISECOND, Micros};
 use crate::umad::Umad;
-use crate::wire::Class;
 
-pub type Server = crate::server::Server<Umad>;
+pub type Server = crate::port::Server<Umad>;
 /// `enum madx_server_option`.
 pub type ServerOption = c_uint;
 
@@ -45,7 +45,7 @@ impl HeldRequest {
     fn new(server: &Arc<Server>, incoming: Incoming) -> Self {
         let (first, mut from) = (&incoming.first, incoming.from.port_id());
         from.path = first.directed_path().unwrap_or(from.path);
-        let is_sa = first.class() == Class::SA;
+        let is_sa = first.has_sa_header();
         Self {
             from,
             method: first.method().into(),
@@ -70,8 +70,8 @@ fn set(options: &mut Options, option: ServerOption, value: c_uint) -> Result<()>
         3 => options.max_request = within(value, 1..)?,
         4 if value == ANY_PKEY => options.pkey_index = None,
         4 => options.pkey_index = Some(narrow(value)?),
-        5 => options.pace.timeout = span()?,
-        6 => options.pace.resends = value,
+        5 => options.timers.timeout = span()?,
+        6 => options.timers.resends = value,
         _ => return Err(Error::Invalid),
     }
     Ok(())
@@ -80,22 +80,27 @@ fn set(options: &mut Options, option: ServerOption, value: c_uint) -> Result<()>
 /// Serves the requests of a class that match one of `count` routes.
 ///
 /// `oui` counts in vendor range 2. The server keeps the port's descriptor open until it is closed.
-/// Returns NULL with EBUSY if the port has a server for this class and OUI, or with EINVAL for a
-/// null pointer, no routes, an unknown class, a response method, or a method that another program
-/// serves on this port.
+/// With MADX_OMNI_PATH in `mgmt_class` it serves Omni-Path's MADs, in the management partition only.
+/// Returns NULL with EBUSY if the port has a server for this class and OUI, EPERM if it is no full
+/// member of that partition, ENOMEM, or EINVAL for a null pointer, no routes, an unknown class, a
+/// response method, a method that another program serves on this port, or MADX_OMNI_PATH on another
+/// link.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madx_server_open(
     port: Handle<Port>,
     mgmt_class: c_int,
     oui: u32,
-    routes: *const Route,
+    routes: *const Selector,
     count: usize,
 ) -> OwnedHandle<Server> {
     io_entry(|| {
         // SAFETY: `routes` is null or holds `count` routes.
         let routes = unsafe { items(routes, count) }?;
-        let server = Server::open(port.hold()?, mgmt_class.try_into()?, oui, routes)?;
-        Ok(OwnedHandle::new(Arc::new(server)))
+        let class = (mgmt_class & !OMNI_PATH).try_into()?;
+        let selection = Selection::new(base_version(mgmt_class), class, oui, routes)?;
+        let server = try_arc(Server::open(Arc::clone(&*port.hold()?), selection)?)?;
+        server.port().add_handle();
+        Ok(OwnedHandle::new(server))
     })
 }
 
@@ -115,18 +120,19 @@ pub extern "C" fn madx_server_set(
 ///
 /// A `timeout_ms` of 0 does not wait, and -1 has no limit. Returns NULL with EAGAIN when the time
 /// ran out, EINTR for a signal, EIO for a removed device, ECANCELED if another thread closed the
-/// server meanwhile, or EINVAL for a null `server`.
+/// server meanwhile, ENOMEM, or EINVAL for a null `server`.
 #[unsafe(no_mangle)]
 pub extern "C" fn madx_server_next(server: Handle<Server>, timeout_ms: c_int) -> *mut HeldRequest {
     io_entry(|| {
         let server = server.hold()?;
-        Ok(Box::into_raw(Box::new(HeldRequest::new(&server, server.next(timeout_ms)?))))
+        let (space, incoming) = server.next(timeout_ms, BoxSpace::new)?;
+        Ok(space.fill(HeldRequest::new(&server, incoming)).into_raw())
     })
 }
 
 /// Answers with a copy of the `size` bytes at `data`, and frees the request. Any thread may call it.
 ///
-/// In SA, `record_size` is the distance between records, a multiple of 8; elsewhere it is ignored.
+/// With SA's header, `record_size` is the distance between records, a multiple of 8; elsewhere it is ignored.
 /// Returns 0 once the first MAD is sent. Returns -1, with the request still alive, and with EINVAL
 /// for a bad argument, EMSGSIZE for more than the class can carry, or ENOMEM for want of a copy.
 /// Returns -1, with the request freed, and with ECANCELED if the server is closed or ECOMM if the
@@ -143,7 +149,7 @@ pub unsafe extern "C" fn madx_answer(
     // `size` initialised bytes. The request is freed last, because the data may be its own.
     io_entry(|| unsafe {
         let held = required(request.as_ref())?;
-        let sent = match held.server.upgrade() {
+        let sent = match held.server.upgrade().map(Held::new) {
             None => Err(Error::Closed),
             Some(server) => {
                 let (status, attribute) = (narrow(status)?, narrow(held.attribute)?);
@@ -170,16 +176,16 @@ pub unsafe extern "C" fn madx_drop(request: *mut HeldRequest) {
     if !request.is_null() {
         // SAFETY: the request is a box from `madx_server_next`, and is not used again.
         let held = unsafe { Box::from_raw(request) };
-        held.server.upgrade().inspect(|server| server.forget(&held.incoming));
+        held.server.upgrade().map(Held::new).inspect(|server| server.forget(&held.incoming));
     }
 }
 
 /// Returns how many milliseconds an event loop may poll mad_rpc_portid() before it calls
 /// madx_server_next() with 0.
 ///
-/// That is 0 when there is work, and -1 when the server is idle. Where other threads make calls on
-/// the port, they may read a request that the poll then misses, so limit the wait. A null `server`
-/// gives -1 with EINVAL.
+/// That is 0 when there is work, and -1 when the server is idle. But once another thread has read
+/// the port it is at most 10, since that thread may read a request that the poll then misses. A
+/// null `server` gives -1 with EINVAL.
 #[unsafe(no_mangle)]
 pub extern "C" fn madx_server_timeout(server: ConstHandle<Server>) -> c_int {
     io_entry(|| server.hold()?.timeout())
@@ -190,5 +196,8 @@ pub extern "C" fn madx_server_timeout(server: ConstHandle<Server>) -> c_int {
 /// Requests that the program holds stay valid, and must still be answered or dropped.
 #[unsafe(no_mangle)]
 pub extern "C" fn madx_server_close(server: OwnedHandle<Server>) {
-    server.reclaim().inspect(|server| server.close());
+    if let Some(server) = server.reclaim() {
+        server.close();
+        server.port().remove_handle();
+    }
 }

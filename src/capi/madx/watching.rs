@@ -1,10 +1,10 @@
-//! The log, counters and the version
+//! The log, counters, the link and the version
 
-use std::ffi::{c_char, c_uint, c_void};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 
-use crate::capi::boundary::{ConstHandle, Port, entry, required};
+use crate::capi::boundary::{ConstHandle, Port, entry, io_entry, required};
 use crate::capi::log::{self, LogFunction};
-use crate::event::COUNTER_NAMES;
+use crate::counter::COUNTER_NAMES;
 
 /// Hands every line that the library would print on stderr to `log`; NULL restores stderr.
 ///
@@ -30,6 +30,14 @@ pub extern "C" fn madx_counter_name(index: c_uint) -> *const c_char {
 #[unsafe(no_mangle)]
 pub extern "C" fn madx_counter(port: ConstHandle<Port>, index: c_uint) -> u64 {
     entry(|| required(port.hold()?.counters().get(index as usize)))
+}
+
+/// Returns the port's kind of link, an enum madx_link.
+///
+/// The first call may ask the port for its NodeInfo. Returns -1 with errno as mad_rpc().
+#[unsafe(no_mangle)]
+pub extern "C" fn madx_port_link(port: ConstHandle<Port>) -> c_int {
+    io_entry(|| port.hold()?.link().map(|link| link as c_int))
 }
 
 /// Returns this library's version, a constant string such as "1.2.3". Cannot fail.

@@ -2,7 +2,8 @@
 
 use crate::address::DrPath;
 use crate::error::{Error, Result};
-use crate::wire::{Class, MAD_SIZE, Request, rmpp, tid};
+use crate::proto::tid;
+use crate::wire::{Class, MAD_SIZE, Request, rmpp};
 
 pub struct Headers<'a> {
     pub request: Request,

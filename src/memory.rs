@@ -1,0 +1,200 @@
+//! Allocations that fail with `Error::NoMemory`, where the standard ones would end the process.
+
+use std::ops::{Deref, DerefMut, Index, IndexMut};
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+
+pub fn try_with_capacity<T>(capacity: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    items.try_reserve_exact(capacity)?;
+    Ok(items)
+}
+
+/// The parts, one after the other.
+pub fn try_concat<T: Clone>(parts: &[&[T]]) -> Result<Vec<T>> {
+    let mut whole = try_with_capacity(parts.iter().map(|part| part.len()).sum())?;
+    parts.iter().for_each(|part| whole.extend_from_slice(part));
+    Ok(whole)
+}
+
+pub fn try_filled<T: Clone>(value: T, len: usize) -> Result<Vec<T>> {
+    let mut items = try_with_capacity(len)?;
+    items.resize(len, value);
+    Ok(items)
+}
+
+/// `Arc::try_new` is not stable. So this frees a block of the same size first, which `malloc`
+/// keeps for the thread's next request.
+pub fn try_arc<T>(value: T) -> Result<Arc<T>> {
+    drop(std::hint::black_box(try_with_capacity::<([usize; 2], T)>(1)?));
+    Ok(Arc::new(value))
+}
+
+/// A `Box`, made through a `Vec` because `Box::try_new` is not stable.
+pub struct TryBox<T>(Box<[T; 1]>);
+
+/// The memory for a [`TryBox`], for a value that must not be lost for want of it.
+pub struct BoxSpace<T>(Vec<T>);
+
+impl<T> BoxSpace<T> {
+    pub fn new() -> Result<Self> {
+        try_with_capacity(1).map(Self)
+    }
+
+    pub fn fill(mut self, value: T) -> TryBox<T> {
+        self.0.push(value);
+        TryBox(self.0.try_into().unwrap_or_else(|_| unreachable!("it holds one value")))
+    }
+}
+
+impl<T> TryBox<T> {
+    pub fn new(value: T) -> Result<Self> {
+        Ok(BoxSpace::new()?.fill(value))
+    }
+
+    /// A pointer for `Box::from_raw`.
+    pub fn into_raw(self) -> *mut T {
+        Box::into_raw(self.0).cast()
+    }
+}
+
+impl<T> Deref for TryBox<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0[0]
+    }
+}
+
+impl<T> DerefMut for TryBox<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0[0]
+    }
+}
+
+/// A value's place in a [`Slab`].
+pub type Id = u32;
+
+/// Values under small numbers, which are used again.
+pub struct Slab<T> {
+    entries: Vec<Entry<T>>,
+    /// The first free entry, or the number of entries.
+    free: Id,
+    len: usize,
+}
+
+enum Entry<T> {
+    Used(T),
+    Free { next: Id },
+}
+
+impl<T> Default for Slab<T> {
+    fn default() -> Self {
+        Self { entries: Vec::new(), free: 0, len: 0 }
+    }
+}
+
+impl<T> Slab<T> {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Makes room for one more value, and returns the id that it will get.
+    pub fn reserve(&mut self) -> Result<Id> {
+        if self.free == Id::MAX {
+            return Err(Error::NoMemory);
+        }
+        // By a quarter, because doubling could leave half of a large queue's memory unused.
+        if self.len == self.entries.capacity() {
+            self.entries.try_reserve_exact(self.len / 4 + 2)?;
+        }
+        Ok(self.free)
+    }
+
+    /// Cannot fail right after [`Self::reserve`].
+    pub fn insert(&mut self, value: T) -> Result<Id> {
+        let id = self.reserve()?;
+        self.free = match self.entries.get_mut(id as usize) {
+            Some(entry @ &mut Entry::Free { next }) => {
+                *entry = Entry::Used(value);
+                next
+            }
+            _ => {
+                self.entries.push(Entry::Used(value));
+                id + 1
+            }
+        };
+        self.len += 1;
+        Ok(id)
+    }
+
+    /// Drops a value in place.
+    pub fn remove(&mut self, id: Id) {
+        debug_assert!(self.get(id).is_some());
+        self.entries[id as usize] = Entry::Free { next: self.free };
+        (self.free, self.len) = (id, self.len - 1);
+    }
+
+    pub fn get(&self, id: Id) -> Option<&T> {
+        match self.entries.get(id as usize) {
+            Some(Entry::Used(value)) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub fn get_mut(&mut self, id: Id) -> Option<&mut T> {
+        match self.entries.get_mut(id as usize) {
+            Some(Entry::Used(value)) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// A range that holds every id in use, for a loop that changes the slab.
+    pub fn id_range(&self) -> std::ops::Range<Id> {
+        0..self.entries.len() as Id
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Id, &T)> {
+        self.id_range().filter_map(|id| Some((id, self.get(id)?)))
+    }
+}
+
+impl<T> Index<Id> for Slab<T> {
+    type Output = T;
+
+    fn index(&self, id: Id) -> &T {
+        self.get(id).expect("the id is in use")
+    }
+}
+
+impl<T> IndexMut<Id> for Slab<T> {
+    fn index_mut(&mut self, id: Id) -> &mut T {
+        self.get_mut(id).expect("the id is in use")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slab_uses_freed_ids_again_the_latest_first() {
+        let mut slab = Slab::default();
+        assert_eq!(["a", "b", "c"].map(|name| slab.insert(name).unwrap()), [0, 1, 2]);
+        slab.remove(0);
+        slab.remove(2);
+        assert_eq!((slab.len(), slab.get(0).copied(), slab.reserve()), (1, None, Ok(2)));
+        assert_eq!(["d", "e", "f"].map(|name| slab.insert(name).unwrap()), [2, 0, 3]);
+        assert!(slab.iter().map(|(_, name)| *name).eq(["e", "b", "d", "f"]));
+    }
+
+    #[test]
+    fn a_size_that_cannot_be_had_is_an_error() {
+        assert_eq!(try_filled(0u8, usize::MAX), Err(Error::NoMemory));
+    }
+}

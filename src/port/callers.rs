@@ -1,0 +1,244 @@
+//! The calls that are under way on a port, and which of them reads the device.
+//!
+//! A wait may never return. So nothing here points into a caller's stack, and the right to read is
+//! a lease, which the same thread takes over at once, and any other when it is overdue.
+
+use crate::error::Result;
+use crate::memory::try_with_capacity;
+use crate::proto::demux::MailboxId;
+use crate::time::{MILLISECOND, Micros, SECOND, Time};
+use crate::transport::ThreadId;
+
+/// Calls share these by their numbers, and sleep again after a wake-up that was for another.
+pub const WAKERS: usize = u16::BITS as usize;
+/// A thread has more than one call only in a log handler or a signal handler. Past this many, its
+/// oldest is one that it has jumped out of.
+const MOST_NESTED: usize = 4;
+/// Nothing can wake a thread that polls the device, since ibsim ignores a second descriptor (`poll`
+/// in its `umad2sim.c`). So it looks up this often for what other threads have done.
+const POLL_ALONE: Micros = 250 * MILLISECOND;
+const POLL_SHARED: Micros = 20 * MILLISECOND;
+/// How long the port counts as shared after two threads have met on it.
+const SHARED_FOR: Micros = 10 * SECOND;
+/// How long a lease must have been seen overdue. After SIGCONT its owner has this long to wake up.
+pub const TAKEOVER_DELAY: Micros = 100 * MILLISECOND;
+
+/// The number of a call, in the order of their beginning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CallId(u64);
+
+impl CallId {
+    pub fn waker(self) -> usize {
+        self.0 as usize % WAKERS
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct CallRecord {
+    pub id: CallId,
+    pub thread: ThreadId,
+    pub mailbox: MailboxId,
+    /// Whether the mailbox lasts only for this call.
+    pub owns_mailbox: bool,
+    /// When its poll or sleep ends, while it is in one.
+    wait_end: Option<Time>,
+    /// While it sleeps and has not been woken, the timer that it waits for.
+    sleeps_for: Option<Time>,
+}
+
+struct Lease {
+    call: CallId,
+    thread: ThreadId,
+    end: Time,
+    seen_overdue: Option<Time>,
+}
+
+pub struct Callers {
+    records: Vec<CallRecord>,
+    latest: CallId,
+    lease: Option<Lease>,
+    /// The last two threads that have read, the latest first, each with its last call to do so.
+    readers: [Option<(ThreadId, CallId)>; 2],
+    shared_until: Time,
+    /// All that came before this has been read. Only timers up to it may fire, so that no request
+    /// times out while its reply is waiting.
+    drained: Time,
+    /// The earliest timer that waits for `drained`, of those who cannot read.
+    awaited_timer: Time,
+    /// One bit for each waker that is to be woken once the lock is free.
+    to_wake: u16,
+}
+
+impl Callers {
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            records: try_with_capacity(MOST_NESTED)?,
+            latest: CallId::default(),
+            lease: None,
+            readers: [None; 2],
+            shared_until: Time::AT_ONCE,
+            drained: Time::AT_ONCE,
+            awaited_timer: Time::NEVER,
+            to_wake: 0,
+        })
+    }
+
+    pub fn latest(&self) -> CallId {
+        self.latest
+    }
+
+    pub fn drained(&self) -> Time {
+        self.drained
+    }
+
+    pub fn take_wakes(&mut self) -> u16 {
+        std::mem::take(&mut self.to_wake)
+    }
+
+    /// The call that must be given up before this thread begins another.
+    pub fn surplus(&self, thread: ThreadId) -> Option<CallId> {
+        let count = || self.records.iter().filter(|call| call.thread == thread).count();
+        (self.records.len() >= MOST_NESTED && count() >= MOST_NESTED)
+            .then(|| self.oldest(thread))?
+    }
+
+    pub fn oldest(&self, thread: ThreadId) -> Option<CallId> {
+        self.records.iter().find(|call| call.thread == thread).map(|call| call.id)
+    }
+
+    pub fn reserve(&mut self) -> Result<()> {
+        Ok(self.records.try_reserve(1)?)
+    }
+
+    /// For want of memory a call goes unrecorded. It then wakes by its own timeouts.
+    pub fn begin(&mut self, thread: ThreadId, mailbox: MailboxId, owns_mailbox: bool) -> CallId {
+        self.latest.0 += 1;
+        if self.reserve().is_ok() {
+            let (id, wait_end, sleeps_for) = (self.latest, None, None);
+            self.records.push(CallRecord {
+                id,
+                thread,
+                mailbox,
+                owns_mailbox,
+                wait_end,
+                sleeps_for,
+            });
+        }
+        self.latest
+    }
+
+    /// Returns its record, unless it has been given up already.
+    pub fn end(&mut self, id: CallId) -> Option<CallRecord> {
+        let position = self.records.iter().rposition(|call| call.id == id);
+        let record = position.map(|position| self.records.remove(position));
+        self.hand_over(id);
+        record
+    }
+
+    /// Gives up a call's lease, if it has it. A thread that was woken to read, but found mail, must
+    /// pass that duty on too.
+    pub fn hand_over(&mut self, id: CallId) {
+        self.lease.take_if(|lease| lease.call == id);
+        if self.lease.is_none() {
+            if let Some(next) = self.records.iter_mut().find(|call| call.sleeps_for.is_some()) {
+                next.sleeps_for = None;
+                self.to_wake |= 1 << next.id.waker();
+            }
+        }
+    }
+
+    /// Takes or renews the lease if it can, and then returns when the poll must end.
+    pub fn begin_poll(
+        &mut self,
+        id: CallId,
+        thread: ThreadId,
+        now: Time,
+        until: Time,
+    ) -> Option<Time> {
+        if let Some(lease) = self.lease.as_mut().filter(|lease| lease.thread != thread) {
+            self.shared_until = now + SHARED_FOR;
+            if now < lease.end || now - *lease.seen_overdue.get_or_insert(now) < TAKEOVER_DELAY {
+                return None;
+            }
+        }
+        let longest = if now < self.shared_until { POLL_SHARED } else { POLL_ALONE };
+        let end = until.min(self.awaited_timer).min(now + longest).max(now);
+        self.lease = Some(Lease { call: id, thread, end, seen_overdue: None });
+        if self.readers[0].is_some_and(|(latest, _)| latest != thread) {
+            self.readers[1] = self.readers[0];
+        }
+        self.readers[0] = Some((thread, id));
+        self.set_wait(id, Some(end), None);
+        Some(end)
+    }
+
+    /// Has the reader find out in time whether all that came before `timer` has been read.
+    pub fn await_timer(&mut self, timer: Time) {
+        self.awaited_timer = self.awaited_timer.min(timer);
+    }
+
+    pub fn begin_sleep(&mut self, id: CallId, end: Time, timer: Time) {
+        self.set_wait(id, Some(end), Some(timer));
+    }
+
+    pub fn end_wait(&mut self, id: CallId) {
+        self.set_wait(id, None, None);
+    }
+
+    fn set_wait(&mut self, id: CallId, end: Option<Time>, sleeps_for: Option<Time>) {
+        if let Some(call) = self.records.iter_mut().rfind(|call| call.id == id) {
+            (call.wait_end, call.sleeps_for) = (end, sleeps_for);
+        }
+    }
+
+    pub fn note_drained(&mut self, time: Time) {
+        self.drained = self.drained.max(time);
+        if self.awaited_timer <= time {
+            self.wake_where(|call| call.sleeps_for <= Some(time));
+            let timers = self.records.iter().filter_map(|call| call.sleeps_for);
+            self.awaited_timer = timers.min().unwrap_or(Time::NEVER);
+        }
+    }
+
+    pub fn wake_owners(&mut self, mailbox: MailboxId) {
+        self.wake_where(|call| call.mailbox == mailbox);
+    }
+
+    fn wake_where(&mut self, is_meant: impl Fn(&CallRecord) -> bool) {
+        for call in
+            self.records.iter_mut().filter(|call| call.sleeps_for.is_some() && is_meant(call))
+        {
+            call.sleeps_for = None;
+            self.to_wake |= 1 << call.id.waker();
+        }
+    }
+
+    /// Says whether another thread waits at this mailbox, and has it look up soon if so.
+    pub fn alert_waiters(&mut self, mailbox: MailboxId, thread: ThreadId) -> bool {
+        let mut others = self.records.iter().filter(|call| call.thread != thread);
+        let Some(end) = others.find_map(|call| call.wait_end.filter(|_| call.mailbox == mailbox))
+        else {
+            return false;
+        };
+        self.shared_until = end + SHARED_FOR;
+        self.wake_owners(mailbox);
+        true
+    }
+
+    pub fn is_read_by_other(&self, thread: ThreadId) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.thread != thread)
+    }
+
+    pub fn was_read_by_other(&self, thread: ThreadId, since: CallId) -> bool {
+        self.readers.iter().flatten().any(|&(reader, call)| reader != thread && call > since)
+    }
+
+    /// Whether there are calls, and each is a wait that will not return. If this thread is here,
+    /// it has left its own wait, by a jump or for a signal handler that closes the port.
+    pub fn are_all_abandoned(&self, thread: ThreadId, now: Time) -> bool {
+        let is_abandoned = |call: &CallRecord| {
+            call.wait_end.is_some_and(|end| call.thread == thread || now > end + SECOND)
+        };
+        !self.records.is_empty() && self.records.iter().all(is_abandoned)
+    }
+}

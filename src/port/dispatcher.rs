@@ -1,0 +1,300 @@
+//! How threads share the reading of one device, with no thread of our own.
+//!
+//! Whichever caller is waiting reads, with no lock held, and sorts each packet into its owner's
+//! mailbox. The others sleep until they get mail, or until the reader leaves and wakes a successor.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::callers::{CallId, Callers, TAKEOVER_DELAY, WAKERS};
+use super::sync::{ContendedGuard, ContendedMutex};
+use crate::counter::{Counter, Counters};
+use crate::error::{Errno, Error, Result};
+use crate::proto::demux::{Demux, MailboxId, UNCLAIMED};
+use crate::proto::machine::{Outbox, PortState};
+use crate::proto::tid;
+use crate::time::{MILLISECOND, Micros, Time};
+use crate::transport::{ThreadId, Transport, Waker};
+use crate::wire::Packet;
+
+/// How long past the end of its wait a reader goes on through other people's packets.
+const GRACE: Micros = 10 * MILLISECOND;
+
+/// The transport comes first, as `struct ibmad_port` begins with the descriptor.
+#[repr(C)]
+pub struct Dispatcher<T: Transport> {
+    pub transport: T,
+    pub counters: Counters,
+    state: ContendedMutex<State>,
+    /// The thread that has the lock, or 0.
+    lock_holder: AtomicUsize,
+    wakers: [T::Waker; WAKERS],
+}
+
+pub struct State {
+    pub demux: Demux,
+    pub outbox: Outbox,
+    pub callers: Callers,
+    /// Since when the device has not been found empty, and how many packets have been read since.
+    unbroken_run: (Time, usize),
+}
+
+/// One call's turn on the port. It has the port's lock, except while it sends or waits.
+pub struct Caller<'a, T: Transport> {
+    dispatcher: &'a Dispatcher<T>,
+    state: Option<ContendedGuard<'a, State>>,
+    id: CallId,
+    pub thread: ThreadId,
+    pub mailbox: MailboxId,
+    /// Its latest reading of the clock.
+    pub now: Time,
+}
+
+impl<T: Transport> Dispatcher<T> {
+    pub fn new(transport: T) -> Result<Self> {
+        let state = State {
+            demux: Demux::new(tid::random())?,
+            outbox: Outbox::new(),
+            callers: Callers::new()?,
+            unbroken_run: (Time::AT_ONCE, 0),
+        };
+        Ok(Self {
+            transport,
+            counters: Counters::default(),
+            state: ContendedMutex::new(state),
+            lock_holder: AtomicUsize::new(0),
+            wakers: Default::default(),
+        })
+    }
+
+    /// Begins a call at a mailbox, or with none at one that lasts for this call.
+    ///
+    /// It fails in a signal handler that has interrupted this thread under the lock, where it
+    /// would wait for ever.
+    pub fn enter(&self, mailbox: Option<MailboxId>) -> Result<Caller<'_, T>> {
+        let thread = self.transport.thread();
+        if self.lock_holder.load(Relaxed) == thread.0 {
+            return Err(Error::Device(Errno::EDEADLK));
+        }
+        let (id, now) = (CallId::default(), self.transport.recently());
+        let mut caller =
+            Caller { dispatcher: self, state: None, id, thread, mailbox: UNCLAIMED, now };
+        let state = caller.state();
+        if let Some(surplus) = state.callers.surplus(thread) {
+            state.abandon(now, surplus);
+        }
+        let own = match mailbox {
+            Some(mailbox) => mailbox,
+            None => state.callers.reserve().and_then(|()| state.demux.open())?,
+        };
+        (caller.id, caller.mailbox) = (state.callers.begin(thread, own, mailbox.is_none()), own);
+        Ok(caller)
+    }
+
+    /// Gives up all that this thread's calls hold, because it is ending without their return.
+    pub fn abandon_calls(&self) {
+        let Ok(mut caller) = self.enter(Some(UNCLAIMED)) else { return };
+        let (thread, now, state) = (caller.thread, caller.now, caller.state());
+        while let Some(call) = state.callers.oldest(thread) {
+            state.abandon(now, call);
+        }
+    }
+
+    /// Closes the device if only waits that will not return keep the port alive.
+    pub fn close_if_abandoned(&self) {
+        let Ok(mut caller) = self.enter(Some(UNCLAIMED)) else { return };
+        let (id, thread, now) = (caller.id, caller.thread, caller.now);
+        caller.state().callers.end(id);
+        if caller.state().callers.are_all_abandoned(thread, now) {
+            caller.unlocked(|| self.transport.close());
+        }
+    }
+
+    pub fn send(&self, packet: &mut Packet) -> Result<()> {
+        self.transport.send(packet)?;
+        self.counters.count(Counter::Sent);
+        Ok(())
+    }
+}
+
+impl State {
+    fn abandon(&mut self, now: Time, call: CallId) {
+        if let Some(record) = self.callers.end(call).filter(|record| record.owns_mailbox) {
+            self.demux.abandon(now, record.mailbox);
+        }
+    }
+
+    fn note_empty(&mut self, time: Time) {
+        self.callers.note_drained(time);
+        self.unbroken_run = (time, 0);
+    }
+
+    /// A flood never leaves the device empty. But it is read in order, so after as many packets as
+    /// can have been waiting, those from before the run are through.
+    fn note_packet(&mut self, clock: impl FnOnce() -> Time) {
+        let (since, count) = &mut self.unbroken_run;
+        *count += 1;
+        if *count % 1024 == 0 && *count >= self.demux.most_awaited() {
+            self.callers.note_drained(*since);
+            self.unbroken_run = (clock(), 0);
+        }
+    }
+}
+
+impl<T: Transport> Caller<'_, T> {
+    pub fn state(&mut self) -> &mut State {
+        self.state.get_or_insert_with(|| {
+            let state = self.dispatcher.state.lock();
+            self.dispatcher.lock_holder.store(self.thread.0, Relaxed);
+            state
+        })
+    }
+
+    fn unlock(&mut self) {
+        let Some(mut state) = self.state.take() else { return };
+        let mut to_wake = state.callers.take_wakes();
+        self.dispatcher.lock_holder.store(0, Relaxed);
+        drop(state);
+        while to_wake != 0 {
+            self.dispatcher.wakers[to_wake.trailing_zeros() as usize].wake_all();
+            to_wake &= to_wake - 1;
+        }
+    }
+
+    /// For work that may take long, call the library, or never return.
+    pub fn unlocked<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        let id = self.id;
+        self.state().callers.hand_over(id);
+        self.unlock();
+        work()
+    }
+
+    /// Leaves as a cancelled thread does, with its record and its lease in place.
+    #[cfg(all(test, feature = "model-check"))]
+    pub fn vanish(mut self) {
+        self.unlock();
+        std::mem::forget(self);
+    }
+
+    pub fn read_clock(&mut self) -> Time {
+        self.now = self.dispatcher.transport.now();
+        self.now
+    }
+
+    /// The port as this call's machine sees it.
+    pub fn port(&mut self) -> PortState<'_> {
+        let (now, mailbox, counters) = (self.now, self.mailbox, &self.dispatcher.counters);
+        let State { demux, outbox, .. } = self.state();
+        PortState { now, mailbox, demux, outbox, counters }
+    }
+
+    /// The same at the time up to which timers may fire, if `timer` is among them.
+    pub fn port_if_due(&mut self, timer: Time) -> Option<PortState<'_>> {
+        let drained = self.state().callers.drained();
+        (timer <= drained).then(|| PortState { now: drained, ..self.port() })
+    }
+
+    /// Waits for the mailbox's next packet, and says whether it came. Otherwise `timer` may fire,
+    /// `deadline` has come, or the caller is to see what other threads have done meanwhile.
+    ///
+    /// A prompt packet costs no reading of the clock.
+    pub fn receive(&mut self, packet: &mut Packet, timer: Time, deadline: Time) -> Result<bool> {
+        let (id, thread, mailbox) = (self.id, self.thread, self.mailbox);
+        let (mut until, mut first_end) = (timer.min(deadline), None);
+        loop {
+            let (now, state) = (self.now, self.state());
+            if let Some(mail) = state.demux.collect(mailbox) {
+                *packet = mail;
+                return Ok(true);
+            }
+            if timer <= state.callers.drained() {
+                return Ok(false);
+            }
+            let Some(end) = state.callers.begin_poll(id, thread, now, until) else {
+                state.callers.await_timer(timer);
+                return self.sleep(timer, deadline).map(|()| self.collect(packet));
+            };
+            until = *first_end.get_or_insert(end);
+            if !self.read(packet, end)? {
+                return Ok(self.collect(packet));
+            }
+            if self.sort(packet) {
+                return Ok(true);
+            }
+            if self.read_clock() >= until + GRACE {
+                return Ok(false);
+            }
+        }
+    }
+
+    /// Sleeps with no lease, until it is woken or `deadline` comes.
+    pub fn sleep(&mut self, timer: Time, deadline: Time) -> Result<()> {
+        let (id, now, dispatcher) = (self.id, self.now, self.dispatcher);
+        // Never for long: a reader that has gone wakes nobody, and a cancelled thread must notice.
+        let end = deadline.min(now + TAKEOVER_DELAY);
+        if end <= now {
+            return Ok(());
+        }
+        let waker = &dispatcher.wakers[id.waker()];
+        self.state().callers.hand_over(id);
+        self.state().callers.begin_sleep(id, end, timer);
+        let count = waker.count();
+        self.unlock();
+        let slept = dispatcher.transport.sleep(waker, count, end.poll_timeout(now));
+        self.read_clock();
+        self.state().callers.end_wait(id);
+        slept
+    }
+
+    fn collect(&mut self, packet: &mut Packet) -> bool {
+        let mailbox = self.mailbox;
+        self.state().demux.collect(mailbox).map(|mail| *packet = mail).is_some()
+    }
+
+    fn read(&mut self, packet: &mut Packet, end: Time) -> Result<bool> {
+        let (id, began, transport) = (self.id, self.now, &self.dispatcher.transport);
+        self.unlock();
+        let arrived = transport.receive(packet, end.poll_timeout(began));
+        let now = if arrived == Ok(true) { began } else { self.read_clock() };
+        let state = self.state();
+        state.callers.end_wait(id);
+        match arrived {
+            Ok(true) => state.note_packet(|| transport.now()),
+            // Not `now`: the process may have been stopped since the poll ended.
+            Ok(false) => state.note_empty(end.min(now)),
+            Err(_) => {}
+        }
+        arrived
+    }
+
+    /// Says whether a packet that has been read is this call's, and delivers it if not.
+    fn sort(&mut self, packet: &mut Packet) -> bool {
+        let (own, dispatcher, state) = (self.mailbox, self.dispatcher, self.state());
+        dispatcher.counters.count_alone(Counter::Received);
+        let delivered = match state.demux.sort(packet) {
+            Ok(mailbox) if mailbox == own => return true,
+            Ok(mailbox) => {
+                packet.stored = Some(dispatcher.transport.now());
+                state.callers.wake_owners(mailbox);
+                let mail = std::mem::replace(packet, Packet::empty());
+                state.demux.deliver(mailbox, mail).map(|()| mailbox)
+            }
+            Err(reason) => Err(reason),
+        };
+        match delivered {
+            Ok(UNCLAIMED) => dispatcher.counters.count_alone(Counter::Stored),
+            Ok(_) => {}
+            Err(reason) => dispatcher.counters.count_alone(reason),
+        }
+        false
+    }
+}
+
+impl<T: Transport> Drop for Caller<'_, T> {
+    fn drop(&mut self) {
+        let (id, state) = (self.id, self.state());
+        if let Some(record) = state.callers.end(id).filter(|record| record.owns_mailbox) {
+            state.demux.close(record.mailbox);
+        }
+        self.unlock();
+    }
+}

@@ -1,0 +1,126 @@
+//! Many requests in flight on one port. A call for one whole reply is a queue of one.
+
+use std::sync::Arc;
+
+use super::Port;
+use super::driver::Driver;
+use crate::address::PortId;
+use crate::error::{Error, Result};
+use crate::proto::queue::{Completion, Options, Scheduler};
+use crate::proto::transaction::Submission;
+use crate::transport::Transport;
+use crate::wire::{Agent, BaseVersion, Packet, Request};
+
+pub struct Queue<T: Transport>(Driver<T, Scheduler>);
+
+impl<T: Transport> Queue<T> {
+    pub fn open(port: Arc<Port<T>>) -> Result<Self> {
+        // Now, so that no submission has to wait for it.
+        port.default_pkey_index();
+        Driver::open(port, Scheduler::default()).map(Self)
+    }
+
+    pub fn port(&self) -> &Port<T> {
+        &self.0.port
+    }
+
+    pub fn configure(&self, change: impl FnOnce(&mut Options) -> Result<()>) -> Result<()> {
+        self.0.with(&mut self.0.enter()?, |scheduler, _| scheduler.configure(change))?
+    }
+
+    /// Accepts a request, which then yields exactly one completion. It always gets a TID of its own.
+    pub fn submit(&self, request: &Request, to: &PortId, data: &[u8], tag: u64) -> Result<()> {
+        self.accept(self.prepare(request, to, data)?, tag)
+    }
+
+    /// Its timeout is the request's own, until it is accepted.
+    pub(super) fn prepare(
+        &self,
+        request: &Request,
+        to: &PortId,
+        data: &[u8],
+    ) -> Result<Submission> {
+        let (port, class) = (self.port(), request.class);
+        let mut submission = Submission::new(request, to, data)?;
+        let is_omni_path = request.base_version == BaseVersion::OmniPath;
+        submission.agent = port.agent(class);
+        match is_omni_path {
+            true => port.require_omni_path(class)?,
+            false if submission.agent == Agent::NONE => return Err(Error::Invalid),
+            false => {}
+        }
+        // ibsim would silently cut what the kernel segments (`umad2sim_write`), and the kernel takes
+        // the header of Omni-Path's Performance Administrator for a shorter one.
+        if is_omni_path || submission.is_segmented() {
+            submission.agent = port.own_agent(class)?;
+        } else {
+            submission.kernel_reassembles = port.reassembles(class);
+        }
+        if to.pkey_index == 0 {
+            submission.route.pkey_index = port.default_pkey_index();
+        }
+        Ok(submission)
+    }
+
+    pub(super) fn accept(&self, mut submission: Submission, tag: u64) -> Result<()> {
+        let mut caller = self.0.enter()?;
+        self.0.with(&mut caller, |scheduler, _| {
+            let (options, own) = (scheduler.options(), submission.retry.timeout_ms);
+            let timeout_ms = if own == 0 { options.timeout_ms } else { own };
+            submission.retry = self.port().settings.retry(timeout_ms, options.tries)?;
+            scheduler.submit(submission, tag)
+        })??;
+        // Otherwise it waits, so that destinations take turns from the start.
+        if self.0.alert_waiters(&mut caller) {
+            caller.read_clock();
+            let _ = self.0.flush(&mut caller, &mut Packet::empty());
+        }
+        Ok(())
+    }
+
+    /// Accepts a request that has failed before it could be sent.
+    pub(super) fn accept_failed(&self, error: Error, tag: u64) -> Result<()> {
+        let mut caller = self.0.enter()?;
+        self.0.alert_waiters(&mut caller);
+        self.0.with(&mut caller, |scheduler, _| scheduler.submit_failed(error, tag))?
+    }
+
+    /// The same as [`Self::submit`] for a queue of one, where a refusal by the kernel is the
+    /// request's outcome.
+    pub fn submit_call(&self, request: &Request, to: &PortId, data: &[u8]) -> Result<()> {
+        match self.submit(request, to, data, 0) {
+            Err(error @ Error::Device(_)) => self.accept_failed(error, 0),
+            submitted => submitted,
+        }
+    }
+
+    /// Works until a request has ended; see [`Driver::next`].
+    pub fn next<S>(
+        &self,
+        timeout_ms: i32,
+        prepare: impl Fn() -> Result<S>,
+    ) -> Result<(S, Completion)> {
+        self.0.next(timeout_ms, prepare)
+    }
+
+    pub fn pending(&self) -> Result<usize> {
+        self.0.with(&mut self.0.enter()?, |scheduler, _| scheduler.pending())
+    }
+
+    /// Ends every unfinished request, and returns how many.
+    pub fn cancel(&self) -> Result<usize> {
+        let mut caller = self.0.enter()?;
+        caller.read_clock();
+        self.0.alert_waiters(&mut caller);
+        self.0.with(&mut caller, Scheduler::cancel)
+    }
+
+    pub fn timeout(&self) -> Result<i32> {
+        self.0.timeout()
+    }
+
+    /// Abandons what is pending.
+    pub fn close(&self) {
+        self.0.close();
+    }
+}

@@ -1,0 +1,56 @@
+//! Whole tables from the subnet administrator.
+
+use super::Queue;
+use crate::address::PortId;
+use crate::error::{Error, Result};
+use crate::proto::queue::Completion;
+use crate::proto::sa_table::{SubnetManager, TableQuery};
+use crate::transport::Transport;
+use crate::wire::{Agent, Class};
+
+impl<T: Transport> Queue<T> {
+    /// Without an address it asks the port's subnet manager, and returns which that is.
+    pub fn submit_sa_table(
+        &self,
+        sa: Option<&PortId>,
+        query: &TableQuery,
+        tag: u64,
+    ) -> Result<Option<SubnetManager>> {
+        if self.port().agent(Class::SA) == Agent::NONE {
+            return Err(Error::Invalid);
+        }
+        let (request, data) = query.request()?;
+        if let Some(mut to) = sa.copied() {
+            to.default_to_qp1();
+            return self.submit(&request, &to, &data, tag).map(|()| None);
+        }
+        let sm = match self.port().subnet_manager() {
+            Ok(sm) => sm,
+            Err(error) => return self.accept_failed(error, tag).map(|()| None),
+        };
+        let mut submission = self.prepare(&request, &sm.address(), &data)?;
+        (submission.route.gid, submission.may_need_grh) = (sm.gid(), true);
+        self.accept(submission, tag).map(|()| Some(sm))
+    }
+
+    /// For a queue of one. If the port's subnet manager is silent and another has taken over
+    /// meanwhile, that one is asked.
+    pub fn fetch_sa_table<S>(
+        &self,
+        sa: Option<&PortId>,
+        query: &TableQuery,
+        prepare: impl Fn() -> Result<S>,
+    ) -> Result<(S, Completion)> {
+        let asked = self.submit_sa_table(sa, query, 0)?;
+        let first = self.next(-1, &prepare)?;
+        let timed_out = first.1.outcome.as_ref().is_err_and(|error| error.is_timeout());
+        match asked.filter(|_| timed_out) {
+            Some(old) if self.port().subnet_manager().is_ok_and(|new| new != old) => {
+                drop(first);
+                self.submit_sa_table(None, query, 0)?;
+                self.next(-1, prepare)
+            }
+            _ => Ok(first),
+        }
+    }
+}

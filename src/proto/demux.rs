@@ -1,0 +1,252 @@
+//! Which packet is whose, and the packets that their owners have not collected yet.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+use super::retired::{Outstanding, RetiredTids};
+use super::rmpp;
+use super::send_quota::SendQuota;
+use super::tid::{TidKey, TidSequence};
+use crate::counter::Counter;
+use crate::error::Result;
+use crate::memory::{Id, Slab};
+use crate::time::Time;
+use crate::wire::{COMMON_HEADER, Class, Packet, Served};
+
+/// How many packets a mailbox holds, besides those that its owner has asked for.
+pub const MAILBOX_LIMIT: usize = 4096;
+/// Room for claims that is always kept, so that a few threads' calls allocate nothing.
+const FEW_CLAIMS: usize = 14;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MailboxId(Id);
+
+/// The mailbox behind `mad_receive_via`, for all that nobody else has claimed.
+pub const UNCLAIMED: MailboxId = MailboxId(0);
+
+/// Whose a TID is: the mailbox for its replies, and its request's id with that mailbox's owner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub mailbox: MailboxId,
+    pub request: Id,
+}
+
+/// The TID that a request asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WantedTid {
+    Fresh,
+    /// This one, unless the reply to an earlier request could then pass for its own.
+    IfSafe(u64),
+    /// This one, unless another request holds it: the program runs a transfer under it.
+    Continued(u64),
+}
+
+#[derive(Default)]
+struct Mailbox {
+    packets: VecDeque<Packet>,
+    /// How many of its owner's requests or transfers are under way.
+    load: usize,
+}
+
+/// A server's claim to requests. One of `mad_register_server_via` has the mailbox [`UNCLAIMED`].
+struct Subscription {
+    class: Class,
+    served: Served,
+    mailbox: MailboxId,
+}
+
+pub struct Demux {
+    pub quota: SendQuota,
+    mailboxes: Slab<Mailbox>,
+    claims: FxHashMap<TidKey, Owner>,
+    tids: TidSequence,
+    retired: RetiredTids,
+    subscriptions: Vec<Subscription>,
+}
+
+impl Demux {
+    pub fn new(first_tid: u32) -> Result<Self> {
+        let mut demux = Self {
+            quota: SendQuota::new()?,
+            mailboxes: Slab::default(),
+            claims: FxHashMap::default(),
+            tids: TidSequence::starting_at(first_tid),
+            retired: RetiredTids::new()?,
+            subscriptions: Vec::new(),
+        };
+        demux.claims.try_reserve(FEW_CLAIMS)?;
+        demux.open()?;
+        demux.mailboxes.reserve()?;
+        Ok(demux)
+    }
+
+    pub fn open(&mut self) -> Result<MailboxId> {
+        self.mailboxes.insert(Mailbox::default()).map(MailboxId)
+    }
+
+    /// Closes a mailbox whose claims have all been released.
+    pub fn close(&mut self, mailbox: MailboxId) {
+        self.mailboxes.remove(mailbox.0);
+    }
+
+    /// Closes the mailbox of a call that never returned, whatever it had claimed.
+    pub fn abandon(&mut self, now: Time, mailbox: MailboxId) {
+        let Self { claims, retired, tids, .. } = self;
+        claims.retain(|&key, owner| {
+            if owner.mailbox == mailbox {
+                let left = Outstanding { in_kernel: 1, unanswered: 1 };
+                retired.retire(now, key, tids.has_drawn(key.tid().into()), left);
+            }
+            owner.mailbox != mailbox
+        });
+        self.close(mailbox);
+    }
+
+    /// Gives back the memory that a mailbox's owner needed while it was busy.
+    pub fn trim(&mut self, mailbox: MailboxId) {
+        if !self.has_mail(mailbox) {
+            self.mailboxes[mailbox.0] = Mailbox::default();
+        }
+        if self.claims.is_empty() && self.claims.capacity() > FEW_CLAIMS {
+            let mut few = FxHashMap::default();
+            if few.try_reserve(FEW_CLAIMS).is_ok() {
+                self.claims = few;
+            }
+        }
+    }
+
+    /// Has the requests of a class delivered to `mailbox`.
+    pub fn subscribe(&mut self, mailbox: MailboxId, class: Class, served: Served) -> Result<()> {
+        self.subscriptions.try_reserve(1)?;
+        self.subscriptions.push(Subscription { class, served, mailbox });
+        Ok(())
+    }
+
+    pub fn unsubscribe(&mut self, mailbox: MailboxId) {
+        self.subscriptions.retain(|subscription| subscription.mailbox != mailbox);
+    }
+
+    pub fn has_server(&self, class: Class, like: &Served) -> bool {
+        self.subscriptions.iter().any(|server| {
+            (server.class, server.served.oui, server.served.base_version)
+                == (class, like.oui, like.base_version)
+                && server.mailbox != UNCLAIMED
+        })
+    }
+
+    /// Has the replies to a request delivered to its owner, and returns the TID to send it with.
+    pub fn claim(
+        &mut self,
+        now: Time,
+        owner: Owner,
+        class: Class,
+        wanted: WantedTid,
+    ) -> Result<u64> {
+        self.claims.try_reserve(1)?;
+        let (mut tid, mut is_continued) = match wanted {
+            // A duplicate of the reply that this TID had could still come, so it is used only once.
+            WantedTid::IfSafe(tid) if !self.tids.has_drawn(tid) => (tid, false),
+            WantedTid::Continued(tid) => (tid, true),
+            _ => (self.draw(), false),
+        };
+        loop {
+            let key = TidKey::new(class, tid);
+            if is_continued || !self.retired.may_be_answered(now, key) {
+                if let std::collections::hash_map::Entry::Vacant(free) = self.claims.entry(key) {
+                    free.insert(owner);
+                    return Ok(tid);
+                }
+            }
+            (tid, is_continued) = (self.draw(), false);
+        }
+    }
+
+    fn draw(&mut self) -> u64 {
+        let tid = self.tids.draw();
+        self.retired.note_drawn(tid as u32);
+        tid
+    }
+
+    pub fn owner(&self, key: TidKey) -> Option<Owner> {
+        self.claims.get(&key).copied()
+    }
+
+    pub fn release(&mut self, now: Time, class: Class, tid: u64, left: Outstanding) {
+        let key = TidKey::new(class, tid);
+        self.claims.remove(&key);
+        self.retired.retire(now, key, self.tids.has_drawn(tid), left);
+    }
+
+    /// Keeps requests off the TID of one that the program sends with `mad_send_via`.
+    pub fn reserve_for_program(&mut self, now: Time, key: TidKey) {
+        self.retired.reserve_for_program(now, key);
+    }
+
+    /// The mailbox that a packet belongs in, or the counter under which it is thrown away.
+    pub fn sort(&mut self, packet: &Packet) -> Result<MailboxId, Counter> {
+        if packet.len < COMMON_HEADER {
+            return Err(Counter::Dropped);
+        }
+        let (is_notice, is_response) = (packet.is_timeout_notice(), packet.mad.is_response());
+        if is_notice || is_response {
+            let key = TidKey::of(&packet.mad);
+            self.quota.settle(key);
+            if let Some(owner) = self.claims.get(&key) {
+                return Ok(owner.mailbox);
+            }
+            if self.retired.absorb(key, !is_notice) {
+                return Err(Counter::Stale);
+            }
+        }
+        // A server's are requests, and its own responses when they bounce.
+        match if is_notice == is_response { self.server_of(packet) } else { UNCLAIMED } {
+            UNCLAIMED if packet.is_long() => Err(Counter::Dropped),
+            _ if packet.is_several_mads() => Err(Counter::Dropped),
+            mailbox => Ok(mailbox),
+        }
+    }
+
+    /// Goes by content, because ibsim reports wrong agents and ignores methods and OUIs
+    /// (`__receiver` in its `umad2sim.c`).
+    fn server_of(&self, packet: &Packet) -> MailboxId {
+        let of_class = || self.subscriptions.iter().filter(|it| it.class == packet.mad.class());
+        let taker = of_class().find(|subscription| subscription.served.takes(&packet.mad));
+        taker.or_else(|| of_class().next()).map_or(UNCLAIMED, |subscription| subscription.mailbox)
+    }
+
+    /// Makes room for the replies to this many requests, each of which may be a window of segments.
+    pub fn set_load(&mut self, mailbox: MailboxId, load: usize) {
+        self.mailboxes[mailbox.0].load = load;
+    }
+
+    /// The most packets that all owners together have asked for, and a mailbox's worth of others.
+    pub fn most_awaited(&self) -> usize {
+        capacity(self.mailboxes.iter().map(|(_, mailbox)| mailbox.load).sum())
+    }
+
+    pub fn has_mail(&self, mailbox: MailboxId) -> bool {
+        self.mailboxes.get(mailbox.0).is_some_and(|mailbox| !mailbox.packets.is_empty())
+    }
+
+    /// A full mailbox drops the newcomer, as the kernel's queue does (`queue_packet` in Linux's
+    /// `user_mad.c`).
+    pub fn deliver(&mut self, mailbox: MailboxId, packet: Packet) -> Result<(), Counter> {
+        let mailbox = self.mailboxes.get_mut(mailbox.0).ok_or(Counter::Stale)?;
+        if mailbox.packets.len() >= capacity(mailbox.load)
+            || mailbox.packets.try_reserve(1).is_err()
+        {
+            return Err(Counter::Dropped);
+        }
+        mailbox.packets.push_back(packet);
+        Ok(())
+    }
+
+    pub fn collect(&mut self, mailbox: MailboxId) -> Option<Packet> {
+        self.mailboxes.get_mut(mailbox.0)?.packets.pop_front()
+    }
+}
+
+fn capacity(load: usize) -> usize {
+    MAILBOX_LIMIT + load * (rmpp::WINDOW as usize + 1)
+}

@@ -1,0 +1,438 @@
+//! A queue's scheduler: the requests in flight, their timers, and what one request's fate means
+//! for the others.
+
+mod address;
+mod destinations;
+mod history;
+mod launch;
+mod options;
+mod requests;
+mod windows;
+
+use std::collections::VecDeque;
+
+pub use options::Options;
+pub use requests::Completion;
+
+use super::machine::{Machine, PortState, Readiness};
+use super::tid::TidKey;
+use super::timers::Timers;
+use super::transaction::{Milestone, Progress, Reply, Submission, Transaction};
+use crate::counter::Counter;
+use crate::error::{Error, Result};
+use crate::memory::{Id, Slab};
+use crate::time::{Micros, Time};
+use crate::wire::{Class, Packet};
+use address::Address;
+use destinations::{Destinations, Health, Qp};
+use history::History;
+use requests::Requests;
+use windows::{Window, Windows};
+
+struct InFlight {
+    transaction: Transaction,
+    /// None once it is cancelled. It then only keeps its places, until it is off the wire.
+    request: Option<Id>,
+    class: Class,
+    destination: Id,
+    /// How many answers the destination had given when this began.
+    answers_before: u32,
+    /// How many requests the queue had accepted when this last sent a packet.
+    accepted_before_last_send: u64,
+    /// None while its retry is deferred.
+    window: Option<Window>,
+    is_redirected: bool,
+    /// Whether the destination was silent already when this began.
+    is_probe: bool,
+    /// Whether it is in `Work::to_poll`.
+    is_listed: bool,
+}
+
+/// All that lasts only while there are requests.
+#[derive(Default)]
+struct Work {
+    destinations: Destinations,
+    in_flight: Slab<InFlight>,
+    windows: Windows,
+    timers: Timers,
+    /// Those in flight that may have a packet to send.
+    to_poll: VecDeque<Id>,
+    /// For each QP, those whose retry waits behind live destinations.
+    deferred: [VecDeque<Id>; 2],
+    /// How many destinations have fallen silent since any answered.
+    silent_in_a_row: usize,
+    /// How many requests to live destinations have begun since the silent ones' last turn.
+    live_in_a_row: usize,
+    most_pending: usize,
+}
+
+#[derive(Default)]
+pub struct Scheduler {
+    options: Options,
+    requests: Requests,
+    work: Work,
+    history: History,
+    favoured: Qp,
+    has_cancelled: bool,
+}
+
+impl Work {
+    /// Makes room in every table for one more in flight, and returns the id that it will get.
+    fn reserve_flight(&mut self) -> Result<Id> {
+        let (id, len) = (self.in_flight.reserve()?, self.in_flight.len() + 1);
+        self.timers.reserve(id)?;
+        self.windows.reserve(id)?;
+        let [smi, gsi] = &mut self.deferred;
+        for list in [&mut self.to_poll, smi, gsi] {
+            list.try_reserve(len - list.len())?;
+        }
+        Ok(id)
+    }
+
+    fn list_for_sending(&mut self, id: Id) {
+        if !std::mem::replace(&mut self.in_flight[id].is_listed, true) {
+            self.to_poll.push_back(id);
+        }
+    }
+
+    fn set_window(&mut self, id: Id, window: Option<Window>, now: Time) {
+        let flight = &mut self.in_flight[id];
+        let qp = Qp::of(flight.class);
+        if let Some(old) = std::mem::replace(&mut flight.window, window) {
+            self.windows.leave(old, qp, id);
+        }
+        if let Some(window) = window {
+            self.windows.enter(window, qp, id, now);
+        }
+    }
+}
+
+impl Scheduler {
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    pub fn configure(&mut self, change: impl FnOnce(&mut Options) -> Result<()>) -> Result<()> {
+        change(&mut self.options)?;
+        self.work.destinations.for_each(self.options.per_destination, |_| {});
+        Ok(())
+    }
+
+    /// How many completions are still to come.
+    pub fn pending(&self) -> usize {
+        self.requests.len()
+    }
+
+    pub fn submit(&mut self, submission: Submission, tag: u64) -> Result<()> {
+        self.requests.reserve()?;
+        let health = |address: &Address| match self.history.is_silent(address) {
+            true => Health::Silent,
+            false => Health::Live,
+        };
+        let id = self.work.destinations.find_or_add(Address::of(&submission)?, health)?;
+        let waiting =
+            &mut self.work.destinations.get(id).waiting[Qp::of(submission.class) as usize];
+        let added = self.requests.add(waiting, tag, submission);
+        self.work.destinations.review(id, self.options.per_destination);
+        self.work.most_pending = self.work.most_pending.max(self.requests.len());
+        added
+    }
+
+    /// Accepts a request that has failed before it could be sent.
+    pub fn submit_failed(&mut self, error: Error, tag: u64) -> Result<()> {
+        self.requests.add_ended(tag, Err(error))
+    }
+
+    /// Ends every unfinished request, and returns how many.
+    pub fn cancel(&mut self, port: &mut PortState) -> usize {
+        self.has_cancelled = true;
+        self.end_all(port, Error::Closed, |flight| flight.transaction.is_on_wire())
+    }
+
+    /// The same with any error. Those for which `stays` holds keep their places.
+    fn end_all(
+        &mut self,
+        port: &mut PortState,
+        error: Error,
+        stays: fn(&InFlight) -> bool,
+    ) -> usize {
+        let mut count = 0;
+        self.work.deferred.iter_mut().for_each(VecDeque::clear);
+        for id in self.work.in_flight.id_range() {
+            let Some(flight) = self.work.in_flight.get_mut(id) else { continue };
+            if let Some(request) = flight.request.take() {
+                self.requests.end(request, Err(error));
+                count += 1;
+            }
+            let sent = flight.transaction.tries().began();
+            if !stays(flight) {
+                self.remove(port, id, None);
+            } else if port.now - sent >= self.history.overdue_after(0) {
+                self.note_silence(id);
+            }
+        }
+        self.work.destinations.for_each(self.options.per_destination, |destination| {
+            for waiting in &mut destination.waiting {
+                self.requests.end_waiting(waiting, |_, _| {
+                    count += 1;
+                    Some(Err(error))
+                });
+            }
+        });
+        (self.work.live_in_a_row, self.work.silent_in_a_row) = (0, 0);
+        count
+    }
+
+    /// Keeps the books after a transaction has taken a packet or the time.
+    fn note_progress(&mut self, port: &mut PortState, id: Id, progress: Progress) {
+        let flight = &mut self.work.in_flight[id];
+        if let Some(Milestone::Redirected(redirect)) = flight.transaction.poll_milestone() {
+            let address = &self.work.destinations.get(flight.destination).address;
+            self.history.set_redirect(address, flight.class, Some(redirect));
+            flight.is_redirected = true;
+        }
+        if let Some(outcome) = progress.transpose() {
+            return self.finish(port, id, outcome);
+        }
+        self.work.timers.set(id, flight.transaction.poll_timeout());
+        if flight.window.is_none() {
+            return;
+        }
+        let qp = Qp::of(flight.class);
+        if flight.transaction.retry_is_due() && self.note_silence(id) && !self.may_ask_silent(qp) {
+            self.work.set_window(id, None, port.now);
+            self.work.deferred[qp as usize].push_back(id);
+        } else {
+            self.work.list_for_sending(id);
+        }
+    }
+
+    fn finish(&mut self, port: &mut PortState, id: Id, outcome: Result<Reply>) {
+        let error = outcome.as_ref().err().copied();
+        let timed_out = error.is_some_and(Error::is_timeout);
+        let is_dead = timed_out && self.note_silence(id);
+        let flight = &self.work.in_flight[id];
+        if let Some(request) = flight.request {
+            self.requests.end(request, outcome);
+        }
+        let destination = self.work.destinations.get(flight.destination);
+        if flight.is_redirected && (timed_out || error == Some(Error::RedirectLoop)) {
+            // The destination itself may be well, so the others ask it again.
+            self.history.set_redirect(&destination.address, flight.class, None);
+        } else if is_dead && self.options.fails_fast {
+            let waiting = &mut destination.waiting[Qp::of(flight.class) as usize];
+            // One that was submitted after the last try may find that the node has come back.
+            self.requests.end_waiting(waiting, |serial, submission| {
+                (submission.class == flight.class && serial < flight.accepted_before_last_send)
+                    .then(|| {
+                        port.count(Counter::Unreachable);
+                        Err(Error::Unreachable)
+                    })
+            });
+        }
+        self.remove(port, id, error);
+    }
+
+    fn remove(&mut self, port: &mut PortState, id: Id, error: Option<Error>) {
+        let work = &mut self.work;
+        let flight = &mut work.in_flight[id];
+        flight.transaction.close(port, error);
+        let destination = flight.destination;
+        if flight.is_listed {
+            work.to_poll.retain(|&listed| listed != id);
+        }
+        if flight.window.is_none() {
+            work.deferred[Qp::of(flight.class) as usize].retain(|&deferred| deferred != id);
+        }
+        work.set_window(id, None, port.now);
+        work.timers.set(id, Time::NEVER);
+        work.in_flight.remove(id);
+        work.destinations.note_end(destination);
+        work.destinations.review(destination, self.options.per_destination);
+    }
+
+    /// Marks a request's destination as silent, if it has answered nothing since that began, and
+    /// says whether it is.
+    fn note_silence(&mut self, id: Id) -> bool {
+        let Self { work, options, history, .. } = self;
+        let flight = &work.in_flight[id];
+        let destination = work.destinations.get(flight.destination);
+        if flight.is_redirected || destination.answers != flight.answers_before {
+            return false;
+        }
+        if std::mem::replace(&mut destination.health, Health::Silent) == Health::Live {
+            history.set_silent(&destination.address, true);
+            work.destinations.review(flight.destination, options.per_destination);
+            // Dead nodes are neighbours in a list, as in their rack. After a whole window of them,
+            // the live ones are sooner found at its other end.
+            let qp = Qp::of(flight.class);
+            work.silent_in_a_row += 1;
+            if work.silent_in_a_row
+                == if qp == Qp::Smi { options.smp_window } else { options.window }
+            {
+                work.destinations.reverse(qp, options.per_destination);
+            }
+        }
+        true
+    }
+
+    fn note_answer(&mut self, now: Time, id: Id, arrived: Time) {
+        let Self { work, options, history, .. } = self;
+        let flight = &work.in_flight[id];
+        let destination = work.destinations.get(flight.destination);
+        destination.answers = destination.answers.wrapping_add(1);
+        if std::mem::replace(&mut destination.health, Health::Live) == Health::Silent {
+            history.set_silent(&destination.address, false);
+            work.destinations.review(flight.destination, options.per_destination);
+        }
+        // A cancelled request's reply may have waited in the kernel until the next sweep.
+        if let Some(sent) = flight.transaction.only_send().filter(|_| flight.request.is_some()) {
+            history.note_round_trip(arrived - sent);
+        }
+        work.silent_in_a_row = 0;
+        if flight.window == Some(Window::Main) {
+            work.windows.note_answer(id, now);
+        }
+    }
+
+    /// The request that becomes overdue next, and when, if there is room for it.
+    fn next_overdue(&self) -> Option<(Time, Id)> {
+        let has_room = self.work.windows.is_open(&self.options, Window::Overdue);
+        let (since, id) = self.work.windows.quietest().filter(|_| has_room)?;
+        let timeout = self.work.in_flight[id].transaction.tries().policy().timeout();
+        Some((since + self.history.overdue_after(timeout), id))
+    }
+
+    fn find(&self, port: &PortState, packet: &Packet) -> Option<Id> {
+        let owner = port.demux.owner(TidKey::of(&packet.mad))?;
+        (owner.mailbox == port.mailbox).then_some(owner.request)
+    }
+
+    fn trim(&mut self, port: &mut PortState) {
+        if self.requests.len() == 0 && self.work.destinations.is_empty() {
+            self.work = Work::default();
+            port.demux.trim(port.mailbox);
+        }
+    }
+}
+
+impl Machine for Scheduler {
+    type Item = Completion;
+
+    fn handle_packet(&mut self, port: &mut PortState, packet: &mut Packet) {
+        let Some(id) = self.find(port, packet) else { return port.count(Counter::Stale) };
+        let is_notice = packet.is_timeout_notice();
+        if !is_notice {
+            self.note_answer(port.now, id, packet.stored.unwrap_or(port.now));
+        }
+        let flight = &mut self.work.in_flight[id];
+        if flight.request.is_some() {
+            let progress = flight.transaction.handle_packet(port, packet);
+            return self.note_progress(port, id, progress);
+        }
+        flight.transaction.ignore(packet);
+        port.count(Counter::Stale);
+        if is_notice {
+            self.note_silence(id);
+        }
+        self.remove(port, id, None);
+        self.trim(port);
+    }
+
+    fn handle_timeout(&mut self, port: &mut PortState) {
+        while let Some(id) = self.work.timers.due(port.now) {
+            let flight = &mut self.work.in_flight[id];
+            if flight.request.is_some() {
+                let progress = flight.transaction.handle_timeout(port).map(|()| None);
+                self.note_progress(port, id, progress);
+            } else {
+                self.note_silence(id);
+                self.remove(port, id, None);
+            }
+        }
+        while let Some((_, id)) = self.next_overdue().filter(|&(time, _)| time <= port.now) {
+            self.work.set_window(id, Some(Window::Overdue), port.now);
+            self.note_silence(id);
+        }
+    }
+
+    fn handle_sent(&mut self, port: &mut PortState, packet: &Packet, sent: Result<Micros>) {
+        let Some(id) = self.find(port, packet) else { return };
+        let flight = &mut self.work.in_flight[id];
+        let progress = flight.transaction.handle_sent(port, packet, sent).map(|()| None);
+        match flight.request {
+            Some(_) => self.note_progress(port, id, progress),
+            None if sent.is_err() => self.remove(port, id, None),
+            None => {}
+        }
+    }
+
+    fn handle_receive_error(&mut self, port: &mut PortState, error: Error) -> Result<()> {
+        match error {
+            Error::Interrupted if self.options.is_interruptible => return Err(error),
+            Error::Interrupted => {}
+            _ => drop(self.end_all(port, error, |_| false)),
+        }
+        Ok(())
+    }
+
+    fn poll_transmit(&mut self, port: &mut PortState, packet: &mut Packet) -> bool {
+        loop {
+            let Some(id) = self.work.to_poll.pop_front() else {
+                if self.launch(port) {
+                    continue;
+                }
+                return false;
+            };
+            let flight = &mut self.work.in_flight[id];
+            flight.is_listed = false;
+            if flight.request.is_none() || flight.window.is_none() {
+                continue;
+            }
+            match flight.transaction.poll_transmit(port, packet) {
+                Ok(false) => {}
+                Ok(true) => {
+                    flight.accepted_before_last_send = self.requests.accepted();
+                    self.work.timers.set(id, flight.transaction.poll_timeout());
+                    if !flight.transaction.is_on_wire() {
+                        self.work.list_for_sending(id);
+                    }
+                    return true;
+                }
+                Err(error) => self.finish(port, id, Err(error)),
+            }
+        }
+    }
+
+    fn poll_timeout(&self) -> Time {
+        let overdue = self.next_overdue().map_or(Time::NEVER, |(time, _)| time);
+        overdue.min(self.work.timers.earliest())
+    }
+
+    fn poll_item(&mut self, port: &mut PortState) -> Option<Completion> {
+        let completion = self.requests.take_ended();
+        self.trim(port);
+        completion
+    }
+
+    fn readiness(&self) -> Readiness {
+        Readiness {
+            has_item: self.requests.has_ended(),
+            reads_ahead: false,
+            is_finished: self.requests.len() == 0,
+            load: self.work.in_flight.len(),
+        }
+    }
+
+    fn can_transmit(&self) -> bool {
+        !self.work.to_poll.is_empty() || self.next_launch().is_some()
+    }
+
+    fn close(&mut self, port: &mut PortState) {
+        for id in self.work.in_flight.id_range() {
+            if let Some(flight) = self.work.in_flight.get_mut(id) {
+                flight.transaction.close(port, None);
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! The requests that a queue has accepted, until the program takes their replies. Each keeps one
+//! entry throughout, so that ending it needs no memory.
+
+use crate::error::Result;
+use crate::memory::{Id, Slab};
+use crate::proto::transaction::{Reply, Submission};
+
+const NONE: Id = Id::MAX;
+
+/// How a request ended.
+#[derive(Debug)]
+pub struct Completion {
+    pub tag: u64,
+    pub outcome: Result<Reply>,
+}
+
+enum Stage {
+    Waiting(Submission),
+    Started,
+    Ended(Result<Reply>),
+}
+
+struct Request {
+    tag: u64,
+    /// How many the queue had accepted before it.
+    serial: u64,
+    /// In its [`List`].
+    next: Id,
+    stage: Stage,
+}
+
+/// Requests in order. Each is in at most one list.
+#[derive(Clone, Copy)]
+pub struct List {
+    first: Id,
+    last: Id,
+}
+
+impl Default for List {
+    fn default() -> Self {
+        Self { first: NONE, last: NONE }
+    }
+}
+
+impl List {
+    pub fn is_empty(&self) -> bool {
+        self.first == NONE
+    }
+}
+
+#[derive(Default)]
+pub struct Requests {
+    all: Slab<Request>,
+    ended: List,
+    accepted: u64,
+}
+
+impl Requests {
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn accepted(&self) -> u64 {
+        self.accepted
+    }
+
+    pub fn has_ended(&self) -> bool {
+        !self.ended.is_empty()
+    }
+
+    pub fn reserve(&mut self) -> Result<()> {
+        self.all.reserve().map(drop)
+    }
+
+    pub fn add(&mut self, list: &mut List, tag: u64, submission: Submission) -> Result<()> {
+        let id = self.insert(tag, Stage::Waiting(submission))?;
+        self.push(list, id);
+        Ok(())
+    }
+
+    /// Accepts one that will never be sent.
+    pub fn add_ended(&mut self, tag: u64, outcome: Result<Reply>) -> Result<()> {
+        self.insert(tag, Stage::Started).map(|id| self.end(id, outcome))
+    }
+
+    /// Takes the first of a list of waiting ones.
+    pub fn start(&mut self, list: &mut List) -> Option<(Id, Submission)> {
+        let id = self.pop(list)?;
+        match std::mem::replace(&mut self.all[id].stage, Stage::Started) {
+            Stage::Waiting(submission) => Some((id, submission)),
+            _ => None,
+        }
+    }
+
+    pub fn end(&mut self, id: Id, outcome: Result<Reply>) {
+        self.all[id].stage = Stage::Ended(outcome);
+        let mut ended = self.ended;
+        self.push(&mut ended, id);
+        self.ended = ended;
+    }
+
+    /// Ends those of a list of waiting ones to which `verdict`, given the serial, gives an outcome.
+    pub fn end_waiting(
+        &mut self,
+        list: &mut List,
+        mut verdict: impl FnMut(u64, &Submission) -> Option<Result<Reply>>,
+    ) {
+        let mut unseen = std::mem::take(list);
+        while let Some(id) = self.pop(&mut unseen) {
+            let Request { serial, stage: Stage::Waiting(submission), .. } = &self.all[id] else {
+                continue;
+            };
+            match verdict(*serial, submission) {
+                Some(outcome) => self.end(id, outcome),
+                None => self.push(list, id),
+            }
+        }
+    }
+
+    /// The one that ended first. With the last, all the memory is given back.
+    pub fn take_ended(&mut self) -> Option<Completion> {
+        let mut ended = self.ended;
+        let id = self.pop(&mut ended)?;
+        self.ended = ended;
+        let Request { tag, stage, .. } = &mut self.all[id];
+        let (tag, stage) = (*tag, std::mem::replace(stage, Stage::Started));
+        self.all.remove(id);
+        if self.all.is_empty() {
+            self.all = Slab::default();
+        }
+        match stage {
+            Stage::Ended(outcome) => Some(Completion { tag, outcome }),
+            _ => None,
+        }
+    }
+
+    fn insert(&mut self, tag: u64, stage: Stage) -> Result<Id> {
+        let id = self.all.insert(Request { tag, serial: self.accepted, next: NONE, stage })?;
+        self.accepted += 1;
+        Ok(id)
+    }
+
+    fn push(&mut self, list: &mut List, id: Id) {
+        self.all[id].next = NONE;
+        match list.is_empty() {
+            true => list.first = id,
+            false => self.all[list.last].next = id,
+        }
+        list.last = id;
+    }
+
+    fn pop(&mut self, list: &mut List) -> Option<Id> {
+        let id = list.first;
+        list.first = self.all.get(id)?.next;
+        Some(id)
+    }
+}

@@ -1,0 +1,411 @@
+//! One request of any length, from its first send to its whole reply: tries, BUSY, redirects and
+//! RMPP in both directions. Blocking calls, queues and tables all run on it.
+
+mod policy;
+mod reply;
+mod submission;
+#[cfg(test)]
+mod tests;
+mod tids;
+mod transfer;
+
+pub use policy::Policy;
+pub use reply::Reply;
+pub use submission::Submission;
+
+use super::demux::WantedTid;
+use super::machine::PortState;
+use super::retry::{self, RetryPolicy, Tries};
+use super::rmpp::{Receiver, RmppTimers, Sender};
+use super::tid::TidKey;
+use crate::counter::Counter;
+use crate::error::{Errno, Error, Result, errno_from};
+use crate::memory::{Id, TryBox};
+use crate::time::{MILLISECOND, Micros, SECOND, Time};
+use crate::wire::rmpp::{self, Header, flag};
+use crate::wire::{MAX_REDIRECTS, Mad, Packet, Redirect, Route, status};
+use policy::ReplyLimit;
+use submission::Message;
+use tids::Tids;
+
+/// A long request cannot wait without end, because the kernel would keep its spare sends for ever.
+/// It is repeated without end instead.
+const ENDLESS: RetryPolicy = RetryPolicy::new(2000, u32::MAX);
+
+/// An error, the reply, or nothing yet.
+pub type Progress = Result<Option<Reply>>;
+
+/// What the transaction's owner may want to know of the last step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Milestone {
+    /// A try has gone out that follows `earlier` ones.
+    Retried {
+        earlier: u32,
+    },
+    Redirected(Redirect),
+    RedirectWithoutLid,
+}
+
+pub struct Transaction {
+    /// The request, or the headers of its segments.
+    request: Packet,
+    /// For a request of several MADs.
+    sender: Option<TryBox<Sender>>,
+    policy: Policy,
+    kernel_reassembles: bool,
+    may_need_grh: bool,
+    tids: Tids,
+    tries: Tries,
+    redirects: u8,
+    phase: Phase,
+    /// Whether the ACK that turns a long request's direction is to go out.
+    turn_is_due: bool,
+    milestone: Option<Milestone>,
+}
+
+enum Phase {
+    /// A request of one MAD is out, or a try of any length is due: see `tries`.
+    Asking,
+    /// The segments of a longer request are going out.
+    Sending,
+    /// They have all been acknowledged, and the reply is due by this time.
+    Awaiting(Time),
+    /// The peer was busy, and the next try is at this time.
+    BackingOff(Time),
+    /// The reply's segments are coming by this route.
+    Receiving(TryBox<Receiver>, Route),
+}
+
+impl Transaction {
+    /// A request of one MAD, which the owner knows by `id`. [`Self::open`] comes next.
+    pub fn new(request: Packet, id: Id, policy: Policy, retry: RetryPolicy) -> Self {
+        Self {
+            tids: Tids::new(request.mad.class(), id),
+            request,
+            sender: None,
+            policy,
+            kernel_reassembles: false,
+            may_need_grh: false,
+            tries: Tries::new(retry),
+            redirects: 0,
+            phase: Phase::Asking,
+            turn_is_due: false,
+            milestone: None,
+        }
+    }
+
+    /// The same for a request of any length.
+    pub fn submitted(submission: Submission, id: Id, policy: Policy) -> Result<Self> {
+        let (is_segmented, mut retry) = (submission.is_segmented(), submission.retry);
+        let mut request = Packet::new(submission.agent, submission.route, submission.first_mad());
+        let mut sender = None;
+        match submission.message {
+            Message::Short { len, .. } => request.len = len.into(),
+            Message::Long(bytes) if is_segmented => {
+                let mut data = bytes.into_vec();
+                data.drain(..request.mad.data_offset());
+                retry = if retry.timeout_ms < 0 { ENDLESS } else { retry };
+                sender = Some(TryBox::new(Sender::new(request.mad.clone(), data, timers(retry)))?);
+            }
+            Message::Long(bytes) => (request.len, request.long) = (bytes.len(), bytes.into_vec()),
+        }
+        Ok(Self {
+            sender,
+            kernel_reassembles: submission.kernel_reassembles,
+            may_need_grh: submission.may_need_grh,
+            ..Self::new(request, id, policy, retry)
+        })
+    }
+
+    /// Claims a TID, and returns it. [`Self::close`] releases it.
+    pub fn open(&mut self, port: &mut PortState, wanted: WantedTid) -> Result<u64> {
+        let tid = self.tids.claim(port, wanted)?;
+        self.request.mad.set_tid(tid);
+        if let Some(head) = self.request.long.first_chunk_mut() {
+            *head = self.request.mad.0;
+        }
+        Ok(tid)
+    }
+
+    /// `error` is the one that ended it, if any.
+    pub fn close(&mut self, port: &mut PortState, error: Option<Error>) {
+        if error.is_some_and(Error::is_timeout) {
+            port.count(Counter::Timeouts);
+        }
+        // The sender of a broken-off table may go on for a while, and the kernel passes segments
+        // on unasked (`ib_mad_complete_recv` in Linux's `mad.c`).
+        if matches!(self.phase, Phase::Receiving(..)) {
+            self.tids.outstanding().in_kernel = u32::MAX;
+        }
+        self.tids.keep(port, 0);
+    }
+
+    pub fn route_mut(&mut self) -> &mut Route {
+        &mut self.request.header.route
+    }
+
+    pub fn tries(&self) -> &Tries {
+        &self.tries
+    }
+
+    /// Whether it waits for nothing but its owner, to begin another try.
+    pub fn retry_is_due(&self) -> bool {
+        matches!(self.phase, Phase::Asking) && self.tries.next_is_due() && self.tries.made() > 0
+    }
+
+    /// Whether a request of one MAD is on the wire, as far as we know.
+    pub fn is_on_wire(&self) -> bool {
+        matches!(self.phase, Phase::Asking) && !self.tries.wants_to_send()
+    }
+
+    /// When the request went out, if only once, so that a reply shows the true round trip.
+    pub fn only_send(&self) -> Option<Time> {
+        (self.is_on_wire() && self.tries.made() == 1).then(|| self.tries.began())
+    }
+
+    pub fn poll_milestone(&mut self) -> Option<Milestone> {
+        self.milestone.take()
+    }
+
+    /// Fills in the next packet to send, and says whether there is one. A try's time runs from here.
+    pub fn poll_transmit(&mut self, port: &mut PortState, packet: &mut Packet) -> Result<bool> {
+        if matches!(self.phase, Phase::Asking) && self.tries.wants_to_send() {
+            self.start_try(port)?;
+            if self.sender.is_none() {
+                packet.try_clone_from(&self.request)?;
+                self.await_reply(packet);
+                return Ok(true);
+            }
+        }
+        self.poll_transfer(port, packet)
+    }
+
+    /// The device has refused what [`Self::poll_transmit`] gave, or has taken it after this delay.
+    pub fn handle_sent(
+        &mut self,
+        port: &mut PortState,
+        packet: &Packet,
+        sent: Result<Micros>,
+    ) -> Result<()> {
+        let error = match sent {
+            Ok(delay) => {
+                self.tries.postpone(delay);
+                return Ok(());
+            }
+            Err(error) => error,
+        };
+        if packet.header.timeout_ms != 0 {
+            let left = self.tids.outstanding();
+            left.in_kernel = left.in_kernel.saturating_sub(1);
+            left.unanswered = left.unanswered.saturating_sub(1);
+            port.demux.quota.settle(TidKey::of(&packet.mad));
+        }
+        // This is all that tells a program that its port requires a GRH (`rdma_check_ah_attr` in
+        // Linux's `verbs.c`).
+        if error == Error::Send(Errno::EINVAL) && std::mem::take(&mut self.may_need_grh) {
+            self.route_mut().add_grh();
+            (self.phase, self.tries) = (Phase::Asking, Tries::new(self.tries.policy()));
+            return Ok(());
+        }
+        match self.phase {
+            Phase::Asking => self.tries.handle_send_error(port.now, error),
+            // After the first segment, a refusal is no worse than a loss.
+            Phase::Sending if Header::parse(&packet.mad).segment <= 1 => Err(error),
+            Phase::Awaiting(_) if packet.header.timeout_ms != 0 => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// When [`Self::handle_timeout`] is due.
+    pub fn poll_timeout(&self) -> Time {
+        match (&self.phase, &self.sender) {
+            (Phase::Sending, Some(sender)) => sender.poll_timeout(),
+            (Phase::Awaiting(time) | Phase::BackingOff(time), _) => *time,
+            (Phase::Receiving(receiver, _), _) => receiver.poll_timeout(),
+            _ => self.tries.poll_timeout(),
+        }
+    }
+
+    pub fn handle_timeout(&mut self, port: &mut PortState) -> Result<()> {
+        match self.phase {
+            Phase::Asking => return self.tries.handle_timeout(),
+            Phase::Sending | Phase::Receiving(..) => return self.handle_transfer_timeout(port),
+            Phase::Awaiting(_) if !self.tries.are_left() => return Err(Error::Silence),
+            // A slow peer needs the old TID, and a kernel's RMPP a new one, so they take turns.
+            Phase::Awaiting(_) if self.tries.made() % 2 == 0 => self.replace_tid(port)?,
+            Phase::Awaiting(_) | Phase::BackingOff(_) => {}
+        }
+        self.phase = Phase::Asking;
+        self.tries.try_again();
+        Ok(())
+    }
+
+    /// Takes a response or a timeout notice from the owner's mailbox.
+    pub fn handle_packet(&mut self, port: &mut PortState, packet: &mut Packet) -> Progress {
+        if !self.tids.note_arrival(packet) {
+            return stale(port);
+        }
+        if packet.is_timeout_notice() {
+            let is_current = TidKey::of(&packet.mad) == self.tids.key();
+            if is_current && self.sender.is_none() && matches!(self.phase, Phase::Asking) {
+                self.tries.handle_notice(port.now, errno_from(packet.header.status))?;
+            }
+            return Ok(None);
+        }
+        let ReplyLimit::Bytes(limit) = self.policy.reply else {
+            return self.handle_one_mad(port, packet);
+        };
+        let data = match (&self.phase, Header::of(&packet.mad)) {
+            (Phase::Receiving(..), None) => return stale(port),
+            (Phase::Receiving(..), Some(header)) => {
+                return self.handle_rmpp(port, packet, &header, limit);
+            }
+            // A kernel that has no server for a segment returns it with an error status
+            // (`generate_unmatched_resp` in Linux's `mad.c`).
+            (Phase::Sending, Some(_)) if packet.mad.status() != 0 => Ok(Vec::new()),
+            (_, None) => packet.copy_data(self.request.mad.attribute()),
+            (_, Some(header)) if reply::is_segment(packet, &header, self.kernel_reassembles) => {
+                return self.handle_rmpp(port, packet, &header, limit);
+            }
+            (_, Some(header)) => reply::reassembled(packet, &header, limit),
+        };
+        self.handle_whole_reply(port, &packet.mad, data)
+    }
+
+    /// Takes a packet for a request that has been cancelled.
+    pub fn ignore(&mut self, packet: &Packet) {
+        self.tids.note_arrival(packet);
+    }
+
+    fn handle_one_mad(&mut self, port: &mut PortState, packet: &Packet) -> Progress {
+        if packet.is_long() {
+            return Err(Error::MoreThanOneMad);
+        }
+        if self.policy.status(&packet.mad) != 0 {
+            return self.handle_status(port, &packet.mad).map(|()| None);
+        }
+        match self.policy.reply {
+            ReplyLimit::OneSegment => {
+                let header = Header::parse(&packet.mad);
+                if header.has(flag::ACTIVE | flag::FIRST) && header.version != rmpp::VERSION {
+                    return Err(Error::Protocol);
+                }
+            }
+            // An agent without kernel RMPP gets a table's first segment as if it were the reply.
+            _ if Header::of(&packet.mad).is_some_and(|header| header.is_part()) => {
+                return Err(Error::MoreThanOneMad);
+            }
+            _ => {}
+        }
+        Ok(Some(Reply::default()))
+    }
+
+    fn handle_whole_reply(
+        &mut self,
+        port: &mut PortState,
+        head: &Mad,
+        data: Result<Vec<u8>>,
+    ) -> Progress {
+        match self.policy.status(head) {
+            0 => Reply::new(head, data?).map(Some),
+            _ => self.handle_status(port, head).map(|()| None),
+        }
+    }
+
+    /// Prepares another try after a redirect or BUSY. Any other status is the error.
+    fn handle_status(&mut self, port: &mut PortState, head: &Mad) -> Result<()> {
+        let status = self.policy.status(head);
+        let is_busy = self.policy.retries_busy && status & status::BUSY != 0;
+        if is_busy && matches!(self.phase, Phase::BackingOff(_)) {
+            return stale(port).map(drop);
+        }
+        let info = self.policy.redirect_info(head).filter(|_| status == status::REDIRECT);
+        match info.map(Redirect::parse) {
+            Some(Some(_)) if self.redirects == MAX_REDIRECTS => return Err(Error::RedirectLoop),
+            Some(Some(redirect)) => {
+                port.count(Counter::Redirects);
+                self.route_mut().redirect(&redirect);
+                (self.redirects, self.phase) = (self.redirects + 1, Phase::Asking);
+                self.milestone = Some(Milestone::Redirected(redirect));
+                self.tries.start_over();
+                return self.prepare_tid_after(port, head);
+            }
+            Some(None) => self.milestone = Some(Milestone::RedirectWithoutLid),
+            None => {}
+        }
+        if is_busy && self.tries.are_left() {
+            // A sixteenth of the timeout, doubled each time.
+            let longest = self.tries.policy().timeout().min(SECOND);
+            let pause = longest >> 5u32.saturating_sub(self.tries.made());
+            self.phase = Phase::BackingOff(port.now + pause.max(MILLISECOND));
+            return self.prepare_tid_after(port, head);
+        }
+        port.count(Counter::ErrorStatuses);
+        Err(Error::Status(status))
+    }
+
+    /// A request keeps its TID after a reply, if it can. But the kernel swallows a second transfer
+    /// under the TID of one that it has finished (`complete_rmpp` in Linux's `mad_rmpp.c`).
+    fn prepare_tid_after(&mut self, port: &mut PortState, reply: &Mad) -> Result<()> {
+        let runs_rmpp = matches!(self.policy.reply, ReplyLimit::Bytes(_));
+        let was_transfer = self.sender.is_some() || (runs_rmpp && Header::of(reply).is_some());
+        if was_transfer || TidKey::of(reply) != self.tids.key() {
+            return self.replace_tid(port);
+        }
+        self.tids.keep(port, 1);
+        Ok(())
+    }
+
+    fn replace_tid(&mut self, port: &mut PortState) -> Result<()> {
+        self.add_tid(port)?;
+        self.tids.keep(port, 1);
+        Ok(())
+    }
+
+    fn add_tid(&mut self, port: &mut PortState) -> Result<()> {
+        self.open(port, WantedTid::Fresh)?;
+        self.tries.note_fresh_tid();
+        Ok(())
+    }
+
+    fn start_try(&mut self, port: &mut PortState) -> Result<()> {
+        if self.retry_is_due() {
+            port.count(Counter::Retries);
+            self.milestone = Some(Milestone::Retried { earlier: self.tries.made() });
+        }
+        if self.tries.needs_fresh_tid() {
+            self.add_tid(port)?;
+        }
+        let on_wire = match &mut self.sender {
+            Some(sender) => {
+                sender.rewind(self.request.mad.tid());
+                // A stray ACK, which any peer ignores, as the spare send that `poll_transfer` needs.
+                (self.phase, self.turn_is_due) = (Phase::Sending, sender.segments() == 2);
+                port.now
+            }
+            None => {
+                let duration = retry::backstop(self.tries.timeout_ms());
+                port.demux.quota.admit(port.now, self.tids.key(), duration)
+            }
+        };
+        self.tries.start(port.now, on_wire);
+        Ok(())
+    }
+
+    /// Has the kernel let one reply to this packet through.
+    fn await_reply(&mut self, packet: &mut Packet) {
+        packet.header.timeout_ms = self.tries.timeout_ms();
+        let left = self.tids.outstanding();
+        left.in_kernel = left.in_kernel.saturating_add(1);
+        left.unanswered = left.unanswered.saturating_add(1);
+    }
+}
+
+fn timers(retry: RetryPolicy) -> RmppTimers {
+    RmppTimers { timeout: retry.timeout(), resends: retry.tries.saturating_sub(1) }
+}
+
+fn stale(port: &PortState) -> Progress {
+    port.count(Counter::Stale);
+    Ok(None)
+}

@@ -1,0 +1,90 @@
+//! Where the calls of `mad.h`, which keep the C library's habits, differ from those of `madx.h`.
+
+use crate::event::Call;
+use crate::field::IB_MAD_STATUS_F;
+use crate::proto::demux::WantedTid;
+use crate::wire::rmpp::{Header, flag};
+use crate::wire::{Class, Mad};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Policy {
+    pub redirects: Redirects,
+    /// Whether BUSY uses up a try, rather than ending the request.
+    pub retries_busy: bool,
+    /// Whether the direction bit of a directed route counts as an error status.
+    pub has_16_bit_status: bool,
+    pub reply: ReplyLimit,
+}
+
+/// Where the ClassPortInfo of a redirect is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Redirects {
+    NotFollowed,
+    /// In every class, as `mad_rpc` always has.
+    AtByte64,
+    /// In the class's data area. A directed route is not redirected.
+    InData,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReplyLimit {
+    /// One MAD, which the caller reads from the packet. It may not be part of more.
+    OneMad,
+    /// The same, but the caller runs RMPP, and so takes any segment.
+    OneSegment,
+    /// A whole message, with at most this many bytes of data.
+    Bytes(usize),
+}
+
+impl Policy {
+    /// `mad_rpc`, and the calls that are built on it.
+    pub const RPC: Self = Self {
+        redirects: Redirects::AtByte64,
+        retries_busy: false,
+        has_16_bit_status: false,
+        reply: ReplyLimit::OneMad,
+    };
+
+    /// `mad_rpc_rmpp`, and the calls that are built on it.
+    const RMPP_RPC: Self =
+        Self { redirects: Redirects::NotFollowed, has_16_bit_status: true, ..Self::RPC };
+
+    /// And the TID to ask for, given the one in the caller's struct and its RMPP header.
+    pub fn of_blocking_call(call: Call, tid: u64, rmpp: Option<&Header>) -> (Self, WantedTid) {
+        let policy = match (call, rmpp) {
+            (Call::Rpc, _) => Self::RPC,
+            (_, None) => Self::RMPP_RPC,
+            (_, Some(_)) => Self { reply: ReplyLimit::OneSegment, ..Self::RMPP_RPC },
+        };
+        let wanted = match rmpp {
+            _ if tid == 0 => WantedTid::Fresh,
+            Some(header) if header.has(flag::ACTIVE) => WantedTid::Continued(tid),
+            _ => WantedTid::IfSafe(tid),
+        };
+        (policy, wanted)
+    }
+
+    pub const fn madx(max_reply: usize) -> Self {
+        Self {
+            redirects: Redirects::InData,
+            retries_busy: true,
+            has_16_bit_status: false,
+            reply: ReplyLimit::Bytes(max_reply),
+        }
+    }
+
+    pub fn status(&self, reply: &Mad) -> u16 {
+        if self.has_16_bit_status { IB_MAD_STATUS_F.get(reply) as u16 } else { reply.status() }
+    }
+
+    /// The ClassPortInfo of a reply whose status is "redirect", if that is to be followed.
+    pub fn redirect_info<'a>(&self, reply: &'a Mad) -> Option<&'a [u8]> {
+        match self.redirects {
+            Redirects::AtByte64 => Some(&reply[64..]),
+            Redirects::InData if reply.class() != Class::DIRECTED_SMP => {
+                Some(&reply[reply.data_offset()..])
+            }
+            _ => None,
+        }
+    }
+}

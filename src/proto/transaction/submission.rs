@@ -1,0 +1,144 @@
+//! A request that has been checked and waits to be sent. A queue holds millions, so it is small.
+
+use crate::address::{DrPath, PortId};
+use crate::error::{Error, Result};
+use crate::memory::{try_concat, try_with_capacity};
+use crate::proto::retry::RetryPolicy;
+use crate::proto::rmpp::Sender;
+use crate::wire::{Agent, BaseVersion, Class, MAD_SIZE, Mad, Request, Route};
+
+const WORD: usize = 8;
+
+/// The first MAD of a request, without the words that are 0, which are most.
+pub struct SparseMad {
+    /// One bit for each word that is kept.
+    present: u32,
+    words: Box<[[u8; WORD]]>,
+}
+
+const _: () = assert!(MAD_SIZE / WORD == u32::BITS as usize);
+
+impl SparseMad {
+    fn new(mad: &Mad) -> Result<Self> {
+        let word = |index: u32| -> [u8; WORD] {
+            mad[index as usize * WORD..][..WORD].try_into().unwrap_or_default()
+        };
+        let present =
+            (0..u32::BITS).fold(0, |bits, at| bits | u32::from(word(at) != [0; WORD]) << at);
+        let mut words = try_with_capacity(present.count_ones() as usize)?;
+        words.extend(set_bits(present).map(word));
+        Ok(Self { present, words: words.into() })
+    }
+
+    pub fn expand(&self) -> Mad {
+        let mut mad = Mad::ZERO;
+        for (index, word) in set_bits(self.present).zip(&self.words) {
+            mad[index as usize * WORD..][..WORD].copy_from_slice(word);
+        }
+        mad
+    }
+}
+
+fn set_bits(mut bits: u32) -> impl Iterator<Item = u32> {
+    std::iter::from_fn(move || {
+        let lowest = bits.trailing_zeros();
+        bits &= bits.checked_sub(1)?;
+        Some(lowest)
+    })
+}
+
+pub enum Message {
+    /// It has `len` bytes, and no more than InfiniBand's.
+    Short { mad: SparseMad, len: u16 },
+    /// All the bytes of a large Omni-Path MAD, or of a message that needs RMPP.
+    Long(Box<[u8]>),
+}
+
+pub struct Submission {
+    pub message: Message,
+    pub route: Route,
+    pub class: Class,
+    pub agent: Agent,
+    /// Whether the kernel puts segments together for that agent.
+    pub kernel_reassembles: bool,
+    /// Whether to try the route's GID in a GRH, if the kernel refuses the address without one.
+    pub may_need_grh: bool,
+    pub retry: RetryPolicy,
+}
+
+impl Submission {
+    /// The agent, the tries, and a timeout of 0 are left for the port to fill in.
+    pub fn new(request: &Request, to: &PortId, data: &[u8]) -> Result<Self> {
+        let (class, mut to, mut route) = (request.class, *to, Route::default());
+        if !class.is_smp() && to.qp == 0 {
+            to.default_to_qp1();
+        }
+        route.aim(class, &to)?;
+        // Nothing would ever answer a packet for no LID.
+        if to.lid <= 0 && to.grh_present == 0 && class != Class::DIRECTED_SMP {
+            return Err(Error::Invalid);
+        }
+        Ok(Self {
+            message: message(request, &to.path, data)?,
+            route,
+            class,
+            agent: Agent::NONE,
+            kernel_reassembles: false,
+            may_need_grh: false,
+            retry: RetryPolicy::new(request.timeout_ms, 0),
+        })
+    }
+
+    pub fn first_mad(&self) -> Mad {
+        match &self.message {
+            Message::Short { mad, .. } => mad.expand(),
+            Message::Long(bytes) => Mad::starting_with(bytes),
+        }
+    }
+
+    /// Whether it takes several MADs.
+    pub fn is_segmented(&self) -> bool {
+        matches!(&self.message, Message::Long(bytes)
+            if bytes.len() > self.first_mad().base_version().max_mad_size())
+    }
+}
+
+fn message(request: &Request, path: &DrPath, data: &[u8]) -> Result<Message> {
+    let (version, mut mad) = (request.base_version, Mad::ZERO);
+    let len = request.data_offset + data.len();
+    let in_first = MAD_SIZE.checked_sub(request.data_offset).ok_or(Error::Invalid)?;
+    let (first, rest) = data.split_at(in_first.min(data.len()));
+    request.emit(&mut mad.0, path, first)?;
+    // Nothing would ever answer a response either.
+    if mad.is_response() || (len > version.max_mad_size() && !request.class.has_rmpp()) {
+        return Err(Error::Invalid);
+    }
+    if len > Sender::MAX_SIZE {
+        return Err(Error::TooLarge);
+    }
+    if !rest.is_empty() {
+        return Ok(Message::Long(try_concat(&[&mad, rest])?.into()));
+    }
+    let len = match version {
+        BaseVersion::InfiniBand => MAD_SIZE,
+        BaseVersion::OmniPath => version.padded(len.max(mad.data_offset())),
+    };
+    Ok(Message::Short { mad: SparseMad::new(&mad)?, len: len as u16 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_mad_comes_back_from_its_sparse_form() {
+        let mut rng = fastrand::Rng::with_seed(5);
+        for filled in 0..300 {
+            let mut mad = Mad::ZERO;
+            (0..filled).for_each(|_| mad[rng.usize(..MAD_SIZE)] = rng.u8(..));
+            let sparse = SparseMad::new(&mad).unwrap();
+            assert!(sparse.words.len() <= filled);
+            assert_eq!(sparse.expand(), mad);
+        }
+    }
+}

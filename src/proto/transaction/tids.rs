@@ -1,0 +1,70 @@
+//! The TIDs that one transaction holds, and what is outstanding under each.
+
+use crate::error::Result;
+use crate::memory::Id;
+use crate::proto::demux::{Owner, WantedTid};
+use crate::proto::machine::PortState;
+use crate::proto::retired::Outstanding;
+use crate::proto::tid::TidKey;
+use crate::wire::{Class, Packet};
+
+/// One for each of the default tries.
+const MOST: usize = 3;
+
+pub struct Tids {
+    class: Class,
+    request: Id,
+    /// The current one first. Those behind it stay, since a slow reply may still come under them.
+    claimed: [(u64, Outstanding); MOST],
+    len: usize,
+}
+
+impl Tids {
+    pub fn new(class: Class, request: Id) -> Self {
+        Self { class, request, claimed: Default::default(), len: 0 }
+    }
+
+    pub fn current(&self) -> u64 {
+        self.claimed[0].0
+    }
+
+    pub fn key(&self) -> TidKey {
+        TidKey::new(self.class, self.current())
+    }
+
+    /// Of the current one.
+    pub fn outstanding(&mut self) -> &mut Outstanding {
+        &mut self.claimed[0].1
+    }
+
+    /// Makes a new TID the current one, and keeps as many of the others as there is room for.
+    pub fn claim(&mut self, port: &mut PortState, wanted: WantedTid) -> Result<u64> {
+        let owner = Owner { mailbox: port.mailbox, request: self.request };
+        let tid = port.demux.claim(port.now, owner, self.class, wanted)?;
+        self.keep(port, MOST - 1);
+        let [first, second, _] = self.claimed;
+        (self.claimed, self.len) = ([(tid, Outstanding::default()), first, second], self.len + 1);
+        Ok(tid)
+    }
+
+    /// Releases all but the latest `count`.
+    pub fn keep(&mut self, port: &mut PortState, count: usize) {
+        while self.len > count {
+            self.len -= 1;
+            let (tid, outstanding) = self.claimed[self.len];
+            port.demux.release(port.now, self.class, tid, outstanding);
+        }
+    }
+
+    /// Notes a reply or a timeout notice, and says whether it has one of these TIDs.
+    pub fn note_arrival(&mut self, packet: &Packet) -> bool {
+        let (class, key) = (self.class, TidKey::of(&packet.mad));
+        let mut claimed = self.claimed[..self.len].iter_mut();
+        let Some((_, left)) = claimed.find(|(tid, _)| TidKey::new(class, *tid) == key) else {
+            return false;
+        };
+        left.in_kernel = left.in_kernel.saturating_sub(1);
+        left.unanswered = left.unanswered.saturating_sub((!packet.is_timeout_notice()).into());
+        true
+    }
+}

@@ -1,0 +1,112 @@
+//! Messages that do not fit a packet's own buffer: Omni-Path's large MADs, and those that the
+//! kernel has put together.
+
+use std::ffi::c_int;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::buffer::{Buffer, FULL_HEADER};
+use super::{CLOSED, Umad, checked, ffi, nothing_or_error, register};
+use crate::error::{Errno, Error, Result};
+use crate::memory::try_filled;
+use crate::wire::{BaseVersion, MAD_SIZE, Packet, Registration};
+
+/// How many lower descriptors may be free when a port is opened again, if it is to keep its number.
+const MOST_GAPS: usize = 8;
+
+impl Umad {
+    #[cold]
+    pub(super) fn send_long(&self, packet: &Packet) -> Result<()> {
+        let mut bytes = try_filled(0u8, FULL_HEADER + packet.len)?;
+        let start = bytes.as_mut_ptr();
+        // SAFETY: `bytes` has room for a header and the whole message, which is longer than a MAD.
+        unsafe {
+            let mut buffer = Buffer::at(start.cast());
+            buffer.set_header(&packet.header);
+            buffer.mad().cast::<u8>().copy_from(packet.bytes()?.as_ptr(), packet.len);
+            self.write(&packet.header, start.cast(), packet.len)
+        }
+    }
+
+    /// Reads the message that a buffer of one MAD was refused for. Until that is done it blocks all
+    /// others (`copy_recv_mad` in Linux's `user_mad.c`). After ENOSPC, `packet` has its head and
+    /// `length` is its length. After EINVAL not even its first MAD has fitted.
+    #[cold]
+    pub(super) fn receive_long(
+        &self,
+        packet: &mut Packet,
+        mut cause: Errno,
+        mut length: c_int,
+    ) -> Result<bool> {
+        if cause == Errno::EINVAL {
+            length = BaseVersion::OmniPath.max_mad_size() as c_int;
+        }
+        loop {
+            let len = (length as usize).max(MAD_SIZE);
+            let Ok(mut bytes) = try_filled(0u8, FULL_HEADER + len) else {
+                // Its request fails with ENOMEM, and the port goes on.
+                packet.len = len;
+                return if cause == Errno::ENOSPC {
+                    self.discard_unread().map(|()| true)
+                } else {
+                    Err(Error::NoMemory)
+                };
+            };
+            let start = bytes.as_mut_ptr();
+            // SAFETY: `bytes` has room for a header and `length` bytes, and at least for one MAD.
+            let (received, buffer) = unsafe {
+                (
+                    checked(|| ffi::umad_recv(self.descriptor(), start.cast(), &mut length, 0)),
+                    Buffer::at(start.cast()),
+                )
+            };
+            *packet = Packet { len: length as usize, ..buffer.packet() };
+            match received {
+                Ok(_) if packet.is_long() => {
+                    bytes.drain(..buffer.mad().addr() - start.addr());
+                    bytes.truncate(packet.len);
+                    packet.long = bytes;
+                    return Ok(true);
+                }
+                Ok(_) => return Ok(true),
+                Err(Errno::ENOSPC) if cause == Errno::EINVAL => cause = Errno::ENOSPC,
+                Err(errno) => return nothing_or_error(errno),
+            }
+        }
+    }
+
+    /// The kernel lets go of a message only when all of it has been read (`ib_umad_read`), or when
+    /// the descriptor is closed. So the port is opened again, under the same numbers if they can be
+    /// had. Replies that were waiting are lost, and asked for again.
+    fn discard_unread(&self) -> Result<()> {
+        let agents = self.agents.lock();
+        // First, so that the port is kept if no other can be had.
+        let mut opened = [CLOSED; MOST_GAPS + 1];
+        opened[0] = self.open_again().ok_or(Error::NoMemory)?;
+        let old = self.descriptor.swap(CLOSED, Relaxed);
+        ffi::umad_close_port(old);
+        let mut last = 0;
+        while opened[last] != old && last < MOST_GAPS {
+            let Some(descriptor) = self.open_again() else { break };
+            last += 1;
+            opened[last] = descriptor;
+        }
+        opened[..last].iter().for_each(|&spare| _ = ffi::umad_close_port(spare));
+
+        // The kernel gives each agent the lowest free number (`ib_umad_reg_agent`).
+        let filler = agents.iter().flatten().next().map(|any| Registration::client(any.class, 0));
+        for registration in agents.iter().filter_map(|agent| agent.or(filler)) {
+            let _ = register(opened[last], &registration);
+        }
+        for (number, _) in agents.iter().enumerate().filter(|(_, agent)| agent.is_none()) {
+            ffi::umad_unregister(opened[last], number as c_int);
+        }
+        self.descriptor.store(opened[last], Relaxed);
+        Ok(())
+    }
+
+    fn open_again(&self) -> Option<c_int> {
+        let (device, number) = self.own_name();
+        // SAFETY: the name is null or a C string.
+        checked(|| unsafe { ffi::umad_open_port(device, number) }).ok()
+    }
+}
