@@ -37,6 +37,12 @@ pub enum Error {
     /// The caller's time ran out; the work goes on.
     NotYet,
     NoMemory,
+    /// The attribute has no such field.
+    NotFound,
+    /// A field's value does not fit 64 bits.
+    TooWide,
+    /// The local port knows of no subnet manager.
+    NoSubnetManager,
     /// The device refused a packet, with this `errno`.
     Send(Errno),
     /// The device could not be read, with this `errno`.
@@ -57,11 +63,13 @@ impl Error {
             Self::Aborted => Errno::ECONNABORTED,
             Self::TooLarge => Errno::EMSGSIZE,
             Self::Unreachable => Errno::EHOSTUNREACH,
-            Self::NothingLeft => Errno::ENOENT,
+            Self::NothingLeft | Self::NotFound => Errno::ENOENT,
             Self::Closed => Errno::ECANCELED,
             Self::AlreadyServed => Errno::EBUSY,
             Self::Interrupted => Errno::EINTR,
             Self::NotYet => Errno::EAGAIN,
+            Self::TooWide => Errno::EOVERFLOW,
+            Self::NoSubnetManager => Errno::ENXIO,
             Self::NoMemory => Errno::ENOMEM,
             Self::Bounced(errno)
             | Self::Send(errno)

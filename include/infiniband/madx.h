@@ -345,6 +345,50 @@ int madx_server_timeout(const struct madx_server *server);
  */
 void madx_server_close(struct madx_server *server);
 
+/* == names: Fields and statuses by name
+ *
+ * These calls know every attribute that a mad_dump_ function shows whole, with its fields in that
+ * function's order. Both classes of subnet management mean the same, and every other class has
+ * ClassPortInfo. PortExtendedSpeedsCounters has the layout that holds without RS-FEC. No port is
+ * needed.
+ */
+
+/**
+ * Returns the enum MAD_FIELDS of an attribute's field number `index`, counted from 0.
+ *
+ * Returns -1 with ENOENT past the last field and for an unknown attribute, or with EINVAL for a
+ * class outside 0..255 or an `attrid` above 0xffff.
+ */
+int madx_field_at(int mgmt_class, unsigned int attrid, unsigned int index);
+
+/**
+ * Returns the enum MAD_FIELDS of the attribute's field that mad_field_name() calls `label`.
+ *
+ * Letter case and white space around the label do not count. Returns -1 with ENOENT if there is
+ * none, or with EINVAL for a null `label` and as madx_field_at().
+ */
+int madx_field_find(int mgmt_class, unsigned int attrid, const char *label);
+
+/**
+ * Returns a field's width in bits, or -1 with EINVAL for a marker or an unknown id.
+ */
+int madx_field_width(int field);
+
+/**
+ * Reads a field of up to 64 bits from the `size` bytes of an attribute at `data`, into `*value`.
+ *
+ * Returns 0, or -1 with EOVERFLOW for a wider field, or with EINVAL for a null pointer, a marker,
+ * an unknown id or a field that ends past `size`. A failure leaves `*value` as it was.
+ */
+int madx_field_get(const void *data, size_t size, int field, uint64_t *value);
+
+/**
+ * Returns what a MAD's status means in a class, as a constant string that is never NULL.
+ *
+ * It names the statuses that all classes share, and those of the SA. Cannot fail.
+ */
+const char *madx_status_text(int mgmt_class, uint32_t status);
+
 /* == watching: The log, counters, the link and the version
  */
 

@@ -74,6 +74,7 @@ const MADX_H: &[(&str, &str)] = &[
     ("replies", "madx/replies"),
     ("queue", "madx/queue"),
     ("server", "madx/server"),
+    ("names", "madx/fields"),
     ("watching", "madx/watching"),
 ];
 

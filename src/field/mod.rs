@@ -8,6 +8,7 @@ mod table;
 use std::ffi::CStr;
 use std::ops::Range;
 
+use crate::error::{Error, Result};
 pub use table::*;
 
 /// A label with its colon and the dots that line values up.
@@ -205,6 +206,16 @@ impl Field {
     #[inline]
     pub fn set64(&self, data: &mut [u8], value: u64) {
         self.set_array(data, &value.to_be_bytes());
+    }
+
+    /// The value of a field of up to 64 bits, in data that may be too short for it.
+    pub fn number(&self, data: &[u8]) -> Result<u64> {
+        match (self.width, data.get(self.span())) {
+            (65.., _) => Err(Error::TooWide),
+            (_, None) => Err(Error::Invalid),
+            (..=32, _) => Ok(self.get(data).into()),
+            (_, Some(bytes)) => Ok(bytes.iter().fold(0, |high, &byte| high << 8 | u64::from(byte))),
+        }
     }
 
     #[inline]

@@ -105,10 +105,15 @@ impl LocalPort {
     }
 }
 
-/// The subnet manager that a PortInfo names.
-pub fn subnet_manager(port_info: &[u8]) -> PortId {
-    let lid = IB_PORT_SMLID_F.get(port_info) as u16;
-    PortId { sl: IB_PORT_SMSL_F.get(port_info) as u8, ..PortId::at(lid) }
+/// Puts the subnet manager that a PortInfo names into `sm`. Where there is none, `sm` still gets
+/// the LID that stands in its place, as in the C library.
+pub fn subnet_manager(port_info: &[u8], sm: &mut PortId) -> Result<()> {
+    sm.lid = IB_PORT_SMLID_F.get(port_info) as i32;
+    if !is_unicast(sm.lid.into()) {
+        return Err(Error::NoSubnetManager);
+    }
+    sm.sl = IB_PORT_SMSL_F.get(port_info) as u8;
+    Ok(())
 }
 
 /// The GID from which a look-up by GUID asks for a path.

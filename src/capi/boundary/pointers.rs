@@ -21,6 +21,10 @@ pub type GidArgument = Ptr<Gid>;
 impl<T: Copy> Ptr<T> {
     pub const NULL: Self = Self(std::ptr::null_mut());
 
+    pub fn required(self) -> Result<Self> {
+        required((!self.0.is_null()).then_some(self))
+    }
+
     pub fn read(self) -> Option<T> {
         // SAFETY: a pointer that is not null is valid for a `T`.
         (!self.0.is_null()).then(|| unsafe { self.0.read_unaligned() })

@@ -1,8 +1,9 @@
 //! Find the address of a port
 //!
 //! These calls ask the local port and the subnet administrator, so they need the classes
-//! IB_SMI_DIRECT_CLASS and IB_SA_CLASS. An `sm_id` that is NULL or has no valid LID is looked up. A
-//! `timeout` applies to each query; 0 takes the port's.
+//! IB_SMI_DIRECT_CLASS and IB_SA_CLASS. An `sm_id` that is NULL or has no valid LID is looked up,
+//! which fails with ENXIO where there is no subnet manager. A `timeout` applies to each query; 0
+//! takes the port's.
 
 use std::ffi::c_int;
 
@@ -34,7 +35,9 @@ fn look_up(
     })
 }
 
-/// Fills `sm_id` with the subnet manager's LID and SL. Returns 0, or -1 with errno as mad_rpc().
+/// Fills `sm_id` with the subnet manager's LID and SL.
+///
+/// Returns 0, or -1 with ENXIO if the port knows of none, or with errno as mad_rpc().
 #[unsafe(no_mangle)]
 pub extern "C" fn ib_resolve_smlid_via(
     sm_id: Ptr<PortId>,

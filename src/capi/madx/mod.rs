@@ -1,5 +1,6 @@
 //! The calls of `<infiniband/madx.h>`. They report through their results and print nothing.
 
+mod fields;
 mod queue;
 mod replies;
 mod server;

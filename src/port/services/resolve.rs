@@ -19,11 +19,9 @@ impl<T: Transport> Port<T> {
         Ok(LocalPort::parse(&node_info, &self.get(&mut local, PORT_INFO, 0)?))
     }
 
-    /// A failure clears `sm`.
     pub fn find_subnet_manager(&self, sm: &mut PortId, timeout_ms: i32) -> Result<()> {
         *sm = PortId::LOCAL;
-        *sm = resolve::subnet_manager(&self.ask_local(PORT_INFO, timeout_ms)?);
-        Ok(())
+        resolve::subnet_manager(&self.ask_local(PORT_INFO, timeout_ms)?, sm)
     }
 
     /// Completes `found`. Where that takes the subnet administrator, an `sm` without a LID is

@@ -1,10 +1,12 @@
 //! What each management class puts into a request and reads from its reply, and how it completes
 //! the caller's address.
 
+pub mod attributes;
 mod data;
 pub mod headers;
 pub mod performance;
 pub mod sa;
+pub mod status;
 pub mod vendor;
 
 pub use data::Data;
