@@ -1,5 +1,5 @@
 /*
- * Usage: bridge infiniband ADAPTER=HOST...
+ * Usage: bridge infiniband|omni-path ADAPTER=HOST...
  *
  * Makes an adapter for each host of a fabric, and carries their packets. One whose name begins with "vf" is a
  * virtual function. Standard input takes these lines, and each is confirmed by a line on standard output:
@@ -164,7 +164,7 @@ static void plug_in(struct adapter *adapter, char *argument)
 	if (!argument || strlen(name) >= sizeof adapter->port.name)
 		errx(2, "%s is not ADAPTER=HOST", name);
 	strcpy(adapter->port.name, name);
-	adapter->port.link = strncmp(name, "vf", 2) ? VIB_INFINIBAND : VIB_VIRTUAL_FUNCTION;
+	adapter->port.link = fabric == &omni_path ? VIB_OMNI_PATH : strncmp(name, "vf", 2) ? VIB_INFINIBAND : VIB_VIRTUAL_FUNCTION;
 	fabric->attach(adapter, argument);
 	if ((adapter->wire = open("/dev/vib", O_RDWR)) < 0)
 		err(1, "/dev/vib");
@@ -200,8 +200,8 @@ int main(int argc, char **argv)
 {
 	adapter_count = argc - 2;
 	if (adapter_count < 1 || adapter_count > MOST_ADAPTERS)
-		errx(2, "usage: bridge infiniband ADAPTER=HOST... (%d at most)", MOST_ADAPTERS);
-	fabric = &infiniband;
+		errx(2, "usage: bridge infiniband|omni-path ADAPTER=HOST... (%d at most)", MOST_ADAPTERS);
+	fabric = strcmp(argv[1], "omni-path") ? &infiniband : &omni_path;
 	setbuf(stdin, NULL);
 	setbuf(stdout, NULL);
 	for (int i = 0; i < adapter_count; i++)

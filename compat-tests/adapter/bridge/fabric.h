@@ -30,7 +30,7 @@ struct fabric {
 	void (*collect)(struct adapter *adapter);
 };
 
-extern const struct fabric infiniband;
+extern const struct fabric infiniband, omni_path;
 
 /* Hands a message to the adapter, subject to its faults. */
 void deliver(struct adapter *to, const struct vib_message *message);
