@@ -85,6 +85,10 @@ class Adapters:
         """For the packets that the adapter receives. The first two are percentages."""
         return self.ordered(f"faults {adapter} {loss} {duplicates} {delay_ms}", f"faults {adapter} 0 0 0")
 
+    def losing(self, adapter: str, mgmt_class: int, *numbers: int) -> contextlib.AbstractContextManager[None]:
+        """Loses exactly these of the next packets of a class to the adapter, counted from 1."""
+        return self.ordered(f"lose {adapter} {mgmt_class} {sum(1 << number - 1 for number in numbers)}", f"lose {adapter} 0 0")
+
     def dead_agent(self, lid: int, mgmt_class: int) -> contextlib.AbstractContextManager[None]:
         """Loses every packet of a class to a LID."""
         return self.ordered(f"silence {lid} {mgmt_class}", f"revive {lid} {mgmt_class}")

@@ -210,7 +210,7 @@ def booted(kernel: Kernel) -> Iterator[Guest]:
             "-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
             "-virtfs", f"local,path={shared},mount_tag=shared,security_model=none",
             "-kernel", kernel.image, "-initrd", initial_files(kernel, shared),
-            "-append", "console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0",
+            "-append", "console=ttyS0 loglevel=5 panic=-1 no_timer_check mitigations=off cryptomgr.notests init_on_alloc=0",
         ]
         with subprocess.Popen(list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as qemu:
             try:

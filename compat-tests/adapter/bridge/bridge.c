@@ -5,6 +5,7 @@
  * virtual function. Standard input takes these lines, and each is confirmed by a line on standard output:
  *
  *   faults ADAPTER LOSS_PERCENT DUPLICATE_PERCENT DELAY_MS   for the packets that the adapter receives
+ *   lose ADAPTER CLASS BITS                                  which of the next 64 of a class it does not receive
  *   silence LID CLASS, revive LID CLASS                      whether packets of that class to that LID are lost
  *   unplug ADAPTER
  *   record FILE, record                                      begins or ends a list of what the adapters send
@@ -73,6 +74,12 @@ void deliver(struct adapter *to, const struct vib_message *message)
 		tell(to, message);
 		return;
 	}
+	if (message->packet.mad[CLASS] == to->losing_class) {
+		bool is_lost = to->losses & 1;
+		to->losses >>= 1;
+		if (is_lost)
+			return;
+	}
 	for (int copies = rand() % 100 < to->loss_percent ? 0 : 1 + (rand() % 100 < to->duplicate_percent); copies; copies--) {
 		struct delayed *last = malloc(sizeof *last);
 		if (!last)
@@ -133,12 +140,16 @@ static void obey_one_line(void)
 	int loss, duplicates, delay_ms;
 	__u16 lid;
 	__u8 class;
+	__u64 losses;
 	if (!fgets(line, sizeof line, stdin))
 		exit(0);
 	if (sscanf(line, "faults %s %d %d %d", word, &loss, &duplicates, &delay_ms) == 4) {
 		named(word)->loss_percent = loss;
 		named(word)->duplicate_percent = duplicates;
 		named(word)->delay_ms = delay_ms;
+	} else if (sscanf(line, "lose %s %hhu %llu", word, &class, &losses) == 3) {
+		named(word)->losing_class = class;
+		named(word)->losses = losses;
 	} else if (sscanf(line, "silence %hu %hhu", &lid, &class) == 2) {
 		is_silent[lid][class] = true;
 	} else if (sscanf(line, "revive %hu %hhu", &lid, &class) == 2) {

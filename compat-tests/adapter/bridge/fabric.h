@@ -18,6 +18,8 @@ extern struct adapter {
 	int arrivals; /* readable when the fabric has something to collect, or -1 */
 	struct vib_port port;
 	int loss_percent, duplicate_percent, delay_ms;
+	__u8 losing_class;
+	__u64 losses; /* a bit for each of the next packets of that class, the first lowest */
 	struct delayed *delayed, **delayed_end;
 } adapters[MOST_ADAPTERS];
 
