@@ -54,8 +54,8 @@ static void open_ports(void)
 
 int main(int argc, char **argv)
 {
-	if (argc == 3 && !strcmp(argv[1], WORKER_ARGUMENT))
-		return run_worker(argv[2]);
+	if (argc == 4 && !strcmp(argv[1], WORKER_ARGUMENT))
+		return run_worker(argv[2], atoi(argv[3]));
 	read_options(argc, argv);
 	/* If it was inherited as ignored, waitpid() could not tell how a worker ended. */
 	signal(SIGCHLD, SIG_DFL);

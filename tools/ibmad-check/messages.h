@@ -8,10 +8,10 @@
 #include <time.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
+/* The library's file and the socket's number follow it. */
 #define WORKER_ARGUMENT "--worker"
 
 enum {
-	WORKER_SOCKET = 3,
 	DEVICE_NAME_SIZE = 20, /* libibumad's limit */
 	ADDRESS_SIZE = 256,    /* a route of 63 hops */
 	SWEEP_BATCH = 32,

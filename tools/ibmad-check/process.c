@@ -34,16 +34,17 @@ static void preload(const char *path)
 
 static void become_worker(const char *path, int socket)
 {
+	char number[16];
+	/* Not at a fixed number, which the loader may be using for LD_DEBUG_OUTPUT. */
+	snprintf(number, sizeof number, "%d", fcntl(socket, F_DUPFD, STDERR_FILENO + 1));
 	int nothing = open("/dev/null", O_WRONLY);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	dup2(options.is_verbose ? STDERR_FILENO : nothing, STDOUT_FILENO);
 	dup2(STDOUT_FILENO, STDERR_FILENO);
-	dup2(socket, WORKER_SOCKET);
-	fcntl(WORKER_SOCKET, F_SETFD, 0);
 	/* It would lengthen a call beyond what counts as a hang. */
 	unsetenv("LIBIBMAD_RETRIES");
 	preload(path);
-	execl("/proc/self/exe", "ibmad-check", WORKER_ARGUMENT, path, (char *)NULL);
+	execl("/proc/self/exe", "ibmad-check", WORKER_ARGUMENT, path, number, (char *)NULL);
 	_exit(127);
 }
 

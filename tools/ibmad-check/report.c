@@ -13,6 +13,15 @@ static size_t counts[FAILED + 1];
 static char failed_names[512], sweep_times[160];
 static bool shows_progress_line;
 
+/* udev can name a device after its GUID, as in ibx0002c90300a1b2c3. */
+static void hide_guids(char *text)
+{
+	enum { DIGITS = 16 };
+	while ((text = strchr(text, 'x')))
+		if (strspn(++text, "0123456789abcdef") == DIGITS)
+			memset(text, '#', DIGITS);
+}
+
 /* Nodes and firmware choose some of the text, and must not command the terminal or forge a line. */
 static void print_line(const char *head, const char *format, va_list arguments)
 {
@@ -20,6 +29,8 @@ static void print_line(const char *head, const char *format, va_list arguments)
 	vsnprintf(text, sizeof text, format, arguments);
 	for (char *letter = text; *letter; letter++)
 		*letter = isprint((unsigned char)*letter) ? *letter : '?';
+	if (!options.shows_names)
+		hide_guids(text);
 	if (shows_progress_line)
 		fputs("\r\033[K", stderr);
 	shows_progress_line = false;

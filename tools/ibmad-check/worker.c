@@ -8,6 +8,7 @@
 
 struct calls lib;
 static const char *library_path;
+static int main_socket;
 static double last_sent;
 
 void set_failed(struct answer *answer, int error)
@@ -39,7 +40,7 @@ void append_text(struct answer *answer, const char *format, ...)
 
 static void send_to_main(const void *message, size_t size)
 {
-	if (send(WORKER_SOCKET, message, size, MSG_NOSIGNAL) != (ssize_t)size)
+	if (send(main_socket, message, size, MSG_NOSIGNAL) != (ssize_t)size)
 		exit(1);
 	last_sent = seconds_now();
 }
@@ -104,7 +105,7 @@ static void identify(const struct question *question, struct answer *answer)
 	set_data(answer, &identity, sizeof identity);
 }
 
-int run_worker(const char *library)
+int run_worker(const char *library, int socket)
 {
 	static task_fn *const tasks[] = {
 		[IDENTIFY] = identify,
@@ -121,7 +122,8 @@ int run_worker(const char *library)
 	static struct answer answer;
 	struct question question;
 	library_path = library;
-	while (recv(WORKER_SOCKET, &question, sizeof question, MSG_WAITALL) == sizeof question && question.task < COUNT(tasks)) {
+	main_socket = socket;
+	while (recv(main_socket, &question, sizeof question, MSG_WAITALL) == sizeof question && question.task < COUNT(tasks)) {
 		double began = last_sent = seconds_now();
 		answer.header = (struct answer_header){ 0 };
 		errno = 0;

@@ -47,7 +47,7 @@ task_fn open_port, query_local_port, query_smp, query_counters, query_path_recor
 	sweep_ports, decode;
 
 /* Answers questions until the main process closes the socket. */
-int run_worker(const char *library);
+int run_worker(const char *library, int socket);
 /* Tells the main process that a task of many requests does not hang. */
 void keep_alive(void);
 void set_failed(struct answer *answer, int error);

@@ -1,0 +1,39 @@
+"""Reading the report of ibmad-check, and a spoiled library for it to find fault with."""
+
+import functools
+import re
+from pathlib import Path
+
+from .libraries import PREFIX, PROGRAMS, Result, compile_c
+
+IBMAD_CHECK = PREFIX / "bin/ibmad-check"
+CHECKS = [
+    "libraries", "open", "sample", "local port", "SMPs by route", "SMPs by LID", "counters", "fields and text", "paths",
+    "absent node", "queued sweep", "SA table",
+]
+GET, GET_TABLE = 0x01, 0x12
+
+
+def checks(done: Result, outcome: str) -> dict[str, str]:
+    """The line of each check that ended so."""
+    return {name.strip(): text for name, text in re.findall(rf"^{outcome:8} (.{{16}}) (.*)$", done.stdout, re.M)}
+
+
+def facts(done: Result) -> dict[str, str]:
+    """The verdict, and the lines after it."""
+    return dict(re.findall(r"^([\w ]+): (.*)$", done.stdout[done.stdout.index("Verdict: ") :], re.M))
+
+
+def assert_passed(done: Result) -> None:
+    assert (done.returncode, list(checks(done, "ok"))) == (0, CHECKS), done.stdout + done.stderr
+    assert facts(done)["Verdict"] == f"the libraries agree in all {len(CHECKS)} checks"
+
+
+def assert_could_not_run(done: Result, cause: str) -> None:
+    assert done.returncode == 2 and re.match(f"could not run: .*{cause}", facts(done)["Verdict"]), done.stdout + done.stderr
+
+
+@functools.cache
+def spoiled_library() -> Path:
+    linked = ["-Wl,--no-as-needed", f"-L{PREFIX}/lib", f"-Wl,-rpath,{PREFIX}/lib", "-libmad"]
+    return compile_c("spoiled.so", "-shared", "-fPIC", PROGRAMS / "spoiled.c", *linked)
