@@ -18,12 +18,15 @@ static inline void *load(const char *path)
 	return library;
 }
 
-static inline double seconds(void)
+static inline double seconds_of(clockid_t clock)
 {
 	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return now.tv_sec + now.tv_nsec / 1e9;
 }
+
+static inline double seconds(void) { return seconds_of(CLOCK_MONOTONIC); }
+static inline double cpu_seconds(void) { return seconds_of(CLOCK_PROCESS_CPUTIME_ID); }
 
 static inline int ascending(const void *a, const void *b) { return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b); }
 
@@ -31,15 +34,6 @@ static inline double median(double *values, size_t count)
 {
 	qsort(values, count, sizeof *values, ascending);
 	return values[count / 2];
-}
-
-/* A line of /proc/self/status, in bytes. */
-static inline double memory(const char *key)
-{
-	char status[4096] = "";
-	FILE *file = fopen("/proc/self/status", "r");
-	CHECK(file && fread(status, 1, sizeof status - 1, file) && !fclose(file));
-	return atof(strstr(status, key) + strlen(key) + 1) * 1024;
 }
 
 static inline const char *verdict(bool is_met) { return is_met ? "met" : "MISSED"; }

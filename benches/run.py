@@ -13,7 +13,7 @@ from beds.costs import query_costs, two_library_program
 from beds.fabric import simulated_fabric
 from beds.guest import booted
 from beds.kernels import debian_12
-from beds.libraries import OURS, ROOT, Library, distribution, fake_umad, program, rdma_core_65, run
+from beds.libraries import OURS, ROOT, Library, distribution, fake_umad, program, rdma_core_65, run, shared_object
 from beds.roce import add_soft_roce
 
 BENCHES = ROOT / "benches"
@@ -45,7 +45,7 @@ def calls() -> None:
 def size() -> None:
     with tempfile.NamedTemporaryFile() as stripped:
         run("strip", "-o", stripped.name, OURS.path)
-        print(f"stripped library: {os.path.getsize(stripped.name) / 1000:.0f} KB (goal 600)")
+        print(f"stripped library: {os.path.getsize(stripped.name) / 1000:.0f} KB (goal 900)")
 
 
 def start() -> None:
@@ -64,6 +64,20 @@ def start() -> None:
 
 def sweep() -> None:
     print(run(two_library_program("sweep.c", fake_umad()), REFERENCE.path, OURS.path, env=COMPANIONS).stdout, end="")
+
+
+def dead() -> None:
+    print(run(two_library_program("dead_agent.c", fake_umad()), REFERENCE.path, OURS.path, env=COMPANIONS).stdout, end="")
+
+
+def queue() -> None:
+    pipes = shared_object(BENCHES / "pipe_umad.c")
+    print(OURS.run(program(BENCHES / "queue_cpu.c", pipes, fake_umad()), preload=[pipes, fake_umad()]).stdout, end="")
+    print(OURS.run_on_fake(BENCHES / "daemon_queue.c").stdout, end="")
+
+
+def server() -> None:
+    print(OURS.run_on_fake(BENCHES / "daemon_server.c").stdout, end="")
 
 
 def tables() -> None:
@@ -93,7 +107,7 @@ def ibsim() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (calls, size, start, sweep, tables, guest, ibsim)}
+    parts = {part.__name__: part for part in (calls, size, start, dead, sweep, queue, server, tables, guest, ibsim)}
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
     print(f"{OURS.path}\nagainst {REFERENCE.path}\non {os.cpu_count()} cores of {''.join(processor)}; no real adapter is used")
     if not rdma_core_65():

@@ -67,10 +67,10 @@ static struct result queued(int nodes, int requests)
 	__auto_type submit = FROM(ours, madx_queue_pma);
 	__auto_type next = FROM(ours, madx_queue_next);
 	__auto_type release = FROM(ours, madx_reply_free);
-	struct result result = { .bytes = -memory("VmRSS"), .seconds = -seconds() };
+	struct result result = { .bytes = -process_memory("VmRSS"), .seconds = -seconds() };
 	for (int i = 0; i < requests; i++)
 		EQUAL(submit(queue, LID(FIRST_LID + i % nodes), 1 + i / nodes, IB_GSI_PORT_COUNTERS_EXT, i), 0);
-	result.bytes += memory("VmRSS");
+	result.bytes += process_memory("VmRSS");
 	for (struct madx_reply *reply; (reply = next(queue, -1)); release(reply))
 		result.read += !reply->error;
 	result.seconds += seconds();
@@ -84,7 +84,7 @@ int main(int argc, char **argv)
 	CHECK(argc == 3);
 	reference = load(argv[1]);
 	ours = load(argv[2]);
-	fake.fabric = fabric;
+	fake = (struct fake_settings){ .fabric = fabric, .leaves_signals_open = true };
 
 	/* First, while the heap has no free room to hide in. */
 	struct result million = queued(48000, 1000000), tenth = queued(4800, 100000);

@@ -14,9 +14,9 @@ static double timed(void (*fetch)(int, int, size_t, size_t), int class, size_t s
 
 static void by_size(void)
 {
-	double times[2][ROUNDS], before = memory("VmRSS");
+	double times[2][ROUNDS], before = process_memory("VmRSS");
 	timed(fetch_table, VENDOR, 10 * MB);
-	double peak = (memory("VmHWM") - before) / (10 * MB);
+	double peak = (process_memory("VmHWM") - before) / (10 * MB);
 	for (int round = 0; round < ROUNDS; round++)
 		times[0][round] = timed(fetch_table, VENDOR, MB), times[1][round] = timed(fetch_table, VENDOR, 10 * MB);
 	double small = median(times[0], ROUNDS), large = median(times[1], ROUNDS);
