@@ -1,6 +1,5 @@
 /* On the fake: one queue over many sweeps of a fabric with dead nodes. */
 #include "bench.h"
-#include "upcoming.h"
 
 #include <malloc.h>
 

@@ -1,6 +1,5 @@
 /* On the fake: the queue and the server as a program uses them that runs for months. */
 #include "segments.h"
-#include "upcoming.h"
 
 #include <poll.h>
 #include <stdatomic.h>

@@ -1,6 +1,5 @@
 /* On the fake: Linux 7.3, and hosts with several adapters. */
 #include "two_devices.h"
-#include "upcoming.h"
 
 #include "fake_umad.h"
 

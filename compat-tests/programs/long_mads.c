@@ -1,6 +1,5 @@
 /* On the fake: Omni-Path's MADs, of any length up to 2,048 bytes. */
 #include "two_devices.h"
-#include "upcoming.h"
 
 #include "fake_umad.h"
 
