@@ -249,6 +249,12 @@ static bool takes(const struct agent *agent, const uint8_t *mad)
 	       agent->methods[mad[3] / 8] >> mad[3] % 8 & 1 && (!is_vendor2(mad[1]) || agent->oui == (word(mad + 36) & 0xffffff));
 }
 
+static bool is_addressed(const struct port *port, const ib_mad_addr_t *to)
+{
+	uint8_t guid[] = { 0, 0, 0, 0xff, 0xfe, 0, 0, port->lid };
+	return to->grh_present ? !memcmp(to->gid + 8, guid, sizeof guid) : port->lid == ntohs(to->lid);
+}
+
 /* Passes a packet to the device with its destination's address, if that one is open. */
 static bool pass_to_device(const struct port *from, const struct fake_packet *sent)
 {
@@ -257,7 +263,7 @@ static bool pass_to_device(const struct port *from, const struct fake_packet *se
 	source.lid = htons(from->lid);
 	source.gid[15] = source.grh_present ? from->lid : 0;
 	for (int i = 0; i < MAX_PORTS; i++) {
-		if (!ports[i] || ports[i]->lid != (sent->addr.grh_present ? sent->addr.gid[15] : ntohs(sent->addr.lid)))
+		if (!ports[i] || !is_addressed(ports[i], &sent->addr))
 			continue;
 		exists = true;
 		for (int agent = 0; agent < MAX_AGENTS; agent++)
