@@ -187,12 +187,13 @@ impl Field {
         bytes & !(self.word_mask << self.word_shift) | (value & self.word_mask) << self.word_shift
     }
 
-    #[inline]
+    // These two fold to an instruction or two for a constant field, which the inliner cannot foresee.
+    #[inline(always)]
     pub fn get(&self, data: &[u8]) -> u32 {
         self.extract(load(&data[self.word_span()]))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set(&self, data: &mut [u8], value: u32) {
         let word = &mut data[self.word_span()];
         store(word, self.insert(load(word), value));
@@ -232,7 +233,7 @@ impl Field {
 }
 
 // A word is read at its own length, because an attribute may end with it.
-#[inline]
+#[inline(always)]
 fn load(word: &[u8]) -> u32 {
     match *word {
         [a] => a.into(),
@@ -243,7 +244,7 @@ fn load(word: &[u8]) -> u32 {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn store(word: &mut [u8], value: u32) {
     let bytes = value.to_be_bytes();
     match word.len() {
