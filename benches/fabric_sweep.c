@@ -1,11 +1,11 @@
 /* Usage, under ibsim: fabric_sweep loop|queue. Reads every port's extended counters, and prints the ports and the seconds. */
 #include "bench.h"
 
-#include "../examples/counters.h"
+#include "../examples/topology.h"
 
 int main(int argc, char **argv)
 {
-	struct fabric fabric = find_ports(NULL, 0, NULL);
+	struct fabric fabric = find_ports(NULL, 0, NULL, 0);
 	struct ibmad_port *port = mad_rpc_open_port(NULL, 0, (int[]){ IB_PERFORMANCE_CLASS }, 1);
 	struct fabric_port *end = fabric.ports + fabric.count;
 	double began = seconds();

@@ -5,36 +5,60 @@
 #include <ctype.h>
 #include <err.h>
 #include <infiniband/madx.h>
+#include <stdbool.h>
 
 struct options {
-	char *device, *cache;
+	char *device, *cache, *output;
 	int port, timeout_ms;
+	uint64_t m_key;
+	double interval_s, deadline_s;
 	int argument; /* the one number after the options, or 0 */
 };
 
+/* Whether a number ended at `end`, with only spaces after it. */
+static inline bool is_all_number(const char *text, const char *end)
+{
+	return end > text && !end[strspn(end, " \t\r\n")] && !strchr(text, '-');
+}
+
 /* Decimal, or hex after 0x. */
-static inline int number(const char *text, int most)
+static inline uint64_t number(const char *text, uint64_t most)
 {
 	char *end;
-	long value = strtol(text, &end, strpbrk(text, "xX") ? 16 : 10);
-	while (end > text && isspace((unsigned char)*end))
-		end++;
-	if (end == text || *end || value < 0 || value > most)
-		errx(2, "\"%s\" is not a number from 0 to %d", text, most);
+	errno = 0;
+	uint64_t value = strtoull(text, &end, strpbrk(text, "xX") ? 16 : 10);
+	if (!is_all_number(text, end) || errno || value > most)
+		errx(2, "\"%s\" is not a number from 0 to %" PRIu64, text, most);
 	return value;
 }
 
-/* Takes those of -C, -P, -t and -l that `usage` names, and as many arguments as it allows. */
+static inline double time_span(const char *text)
+{
+	char *end;
+	double value = strtod(text, &end);
+	if (!is_all_number(text, end) || !(value >= 0.01 && value <= 86400))
+		errx(2, "\"%s\" is not a number of seconds from 0.01 to 86400", text);
+	return value;
+}
+
+/* Takes -C, -P and -t, the other options that `usage` names, and as many arguments as it allows. */
 static inline struct options read_options(int argc, char **argv, const char *usage, int least, int most)
 {
 	struct options options = { 0 };
 	opterr = 0;
-	for (int option; (option = getopt(argc, argv, strstr(usage, "-l") ? "C:P:t:l:" : "C:P:t:")) != -1;)
-		switch (option) {
+	for (int option; (option = getopt(argc, argv, "C:P:t:l:y:i:d:o:")) != -1;)
+		switch (strchr("CPt", option) || strstr(usage, (char[]){ '[', '-', option, 0 }) ? option : '?') {
 		case 'C': options.device = optarg; break;
 		case 'P': options.port = number(optarg, 255); break;
 		case 't': options.timeout_ms = number(optarg, 3600000); break;
 		case 'l': options.cache = optarg; break;
+		case 'y':
+			options.m_key = number(optarg, UINT64_MAX);
+			memset(optarg, 'x', strlen(optarg)); /* so that ps does not show it */
+			break;
+		case 'i': options.interval_s = time_span(optarg); break;
+		case 'd': options.deadline_s = time_span(optarg); break;
+		case 'o': options.output = optarg; break;
 		default: least = argc;
 		}
 	if (argc - optind < least || argc - optind > most)

@@ -16,44 +16,46 @@ static struct fabric fabric;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct perf_record *latest;
 
-static void publish_sweep(struct madx_queue *queue)
+static void publish_sweep(struct sweeper *sweeper)
 {
-	sweep(queue, fabric);
+	size_t sent = find_counter(sweeper, "PortXmitData"), received = find_counter(sweeper, "PortRcvData");
+	sweep(sweeper, INFINITY);
 	pthread_mutex_lock(&lock);
 	for (size_t i = 0; i < fabric.count; i++) {
 		const struct fabric_port *port = &fabric.ports[i];
+		const struct reading *reading = &sweeper->readings[i];
 		latest[i] = (struct perf_record){
 			.guid = htobe64(port->node->guid),
 			.lid = htobe16(port->lid),
 			.port = port->number,
-			.has_failed = port->error != 0,
-			.sent_bytes = htobe64(4 * port->values[0]),
-			.received_bytes = htobe64(4 * port->values[1]),
+			.has_failed = !reading->traffic_bits,
+			.sent_bytes = htobe64(4 * reading->values[sent]),
+			.received_bytes = htobe64(4 * reading->values[received]),
 		};
 	}
 	pthread_mutex_unlock(&lock);
 }
 
-static void *keep_sweeping(void *queue)
+static void *keep_sweeping(void *sweeper)
 {
 	while (!sleep(options.argument ?: 10))
-		publish_sweep(queue);
+		publish_sweep(sweeper);
 	return NULL;
 }
 
 int main(int argc, char **argv)
 {
 	options = read_options(argc, argv, "[-l IBNETDISCOVER_CACHE] [SECONDS_BETWEEN_SWEEPS]", 0, 1);
-	fabric = find_ports(options.device, options.port, options.cache);
+	fabric = find_ports(options.device, options.port, options.cache, 0);
 	struct ibmad_port *port = open_port(options, IB_PERFORMANCE_CLASS);
-	struct madx_queue *queue = madx_queue_open(port);
+	struct sweeper sweeper = make_sweeper(fabric, madx_queue_open(port), NULL);
 	struct madx_route route = { IB_MAD_METHOD_GET_TABLE, PERF_TABLE };
 	struct madx_server *server = madx_server_open(port, PERF_CLASS, PERF_OUI, &route, 1);
-	pthread_t sweeper;
+	pthread_t thread;
 	if (!server || !(latest = calloc(fabric.count + 1, sizeof *latest)))
 		err(1, "cannot serve");
-	publish_sweep(queue);
-	if ((errno = pthread_create(&sweeper, NULL, keep_sweeping, queue)))
+	publish_sweep(&sweeper);
+	if ((errno = pthread_create(&thread, NULL, keep_sweeping, &sweeper)))
 		err(1, "cannot start sweeping");
 
 	for (struct madx_request *request; (request = madx_server_next(server, -1)) || errno == EINTR;) {

@@ -34,7 +34,11 @@ sleep 1
 show ibping -c 3 "$lid"
 grep -q ' 3 received' output
 
+printf '\nibmad-check compares it with the C library, as it would on a real fabric.\n\n$ ibmad-check\n'
+"${on_library[@]}" "$1/bin/ibmad-check" &
+wait $!
+
 echo
-echo "Now a program that uses the new queue: examples/sweep.c. Of its metrics, here are two."
+echo "Now a program that uses the new queue: the exporter in examples/sweep.c. Of its metrics, here are two."
 cc -O2 -Wall -Wextra -Werror -I"$1/include" "$examples/sweep.c" -o sweep -L"$1/lib" -libmad -libnetdisc
 shown='transmit_bytes|duration' show ./sweep

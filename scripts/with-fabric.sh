@@ -6,6 +6,7 @@
 #   UMAD2SIM        the library to preload, with SIM_HOST naming the host
 #   FABRIC_DIR      a scratch folder to run tools in; writing to its "console" commands ibsim
 #   IBSIM_SOCKNAME  which keeps this fabric apart from others
+# If FABRIC_LIDS names a guid2lid file of OpenSM's, the nodes get the LIDs in it.
 set -euo pipefail
 
 if (($# < 3)) || [[ ! $1$2 =~ ^[0-9]+$ ]]; then
@@ -65,6 +66,7 @@ export UMAD2SIM FABRIC_DIR IBSIM_SOCKNAME
 trap clean_up EXIT
 trap 'exit 130' INT TERM HUP
 
+[[ -z ${FABRIC_LIDS:-} ]] || cp "$FABRIC_LIDS" "$FABRIC_DIR/guid2lid"
 pushd "$FABRIC_DIR" >/dev/null
 topology >net
 mkfifo console

@@ -50,20 +50,29 @@ class Fabric:
         wait_until(lambda: log.read_text().count("sim>") > prompts, command)
 
     @contextlib.contextmanager
-    def server(self, library: Library, *command: Word, host: int) -> Iterator[None]:
-        """Keeps a program running on a host, from the moment that it waits for requests."""
+    def background(
+        self, library: Library, *command: Word, host: int = 2, preload: Iterable[Path] = (),
+        env: Mapping[str, str] | None = None, **options: Any,
+    ) -> Iterator["subprocess.Popen[bytes]"]:
+        """Starts a program on a host, and in the end kills it if it still runs."""
         with tempfile.NamedTemporaryFile() as file:
             witness = Path(file.name)
-            settings = library.environment(witness, self.preload, self.settings(host, {"SIM_SET_ISSM": "1"}))
-            process = subprocess.Popen([str(word) for word in command], env=settings, cwd=self.folder)
+            settings = library.environment(witness, [*preload, *self.preload], self.settings(host, env or {}))
+            process = subprocess.Popen([str(word) for word in command], env=settings, cwd=self.folder, **options)
             try:
-                wait_until(lambda: process.poll() is not None or is_waiting(process.pid), f"{command} to start")
-                yield
-                assert process.poll() is None, f"{command} has ended"
+                yield process
                 library.assert_served(witness)
             finally:
                 process.kill()
                 process.wait()
+
+    @contextlib.contextmanager
+    def server(self, library: Library, *command: Word, host: int) -> Iterator[None]:
+        """Keeps a program running on a host, from the moment that it waits for requests."""
+        with self.background(library, *command, host=host, env={"SIM_SET_ISSM": "1"}) as process:
+            wait_until(lambda: process.poll() is not None or is_waiting(process.pid), f"{command} to start")
+            yield
+            assert process.poll() is None, f"{command} has ended"
 
 
 def is_waiting(pid: int) -> bool:
@@ -78,10 +87,12 @@ def is_waiting(pid: int) -> bool:
 
 
 @contextlib.contextmanager
-def simulated_fabric(leaves: int = 2, hosts_per_leaf: int = 3) -> Iterator[Fabric]:
+def simulated_fabric(leaves: int = 2, hosts_per_leaf: int = 3, lids: Path | None = None) -> Iterator[Fabric]:
+    """`lids` is a file like the guid2lid that OpenSM leaves in a fabric's folder."""
     announce = 'echo "$FABRIC_DIR" "$UMAD2SIM" "$IBSIM_SOCKNAME"; cat'
     command = [str(ROOT / "scripts/with-fabric.sh"), str(leaves), str(hosts_per_leaf), "sh", "-c", announce]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as script:
+    settings = {**os.environ, "FABRIC_LIDS": str(lids or "")}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=settings) as script:
         assert script.stdout
         folder, preload, socket = script.stdout.readline().split()
         yield Fabric(Path(folder), (Path(preload),), socket)
