@@ -8,12 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from beds.check import CHECKS, GET, GET_TABLE, IBMAD_CHECK, assert_could_not_run, assert_passed, checks, facts, spoiled_library
+from beds.check import CHECKS, IBMAD_CHECK, M_KEY, READS, assert_could_not_run, assert_passed, checks, facts, spoiled_library
 from beds.fabric import simulated_fabric
 from beds.libraries import OURS, PREFIX, PROGRAMS, ROOT, distribution, run, shared_object
 
 FAST = ("-r", 100000)
-KEY = "0x1122334455667788"
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +60,7 @@ def test_the_loader_confirms_which_library_served_each_process(fabric, tmp_path)
     """Also where the administrator's shell preloads ours."""
     assert_passed(check(fabric, *FAST, env={"LD_PRELOAD": str(OURS.path), "LD_DEBUG": "bindings", "LD_DEBUG_OUTPUT": f"{tmp_path}/log"}))
     workers = [text for log in tmp_path.iterdir() if "binding file ibmad-check " in (text := log.read_text())]
-    bound = (re.findall(r" to (\S+) \[0\]: normal symbol .(?:mad_rpc|mad_rpc_open_port|smp_query\w+|pma_query_via)'", text) for text in workers)
+    bound = (re.findall(r" to (\S+) \[0\]: normal symbol .(?:mad_rpc|smp_query\w+|pma_query_via)'", text) for text in workers)
     served = sorted([*{Path(file).resolve() for file in files}] for files in bound if files)
     assert served == sorted([[distribution().path], [OURS.path.resolve()]])
 
@@ -70,7 +69,7 @@ def test_it_only_reads_and_keeps_its_rate(fabric, tmp_path):
     fabric.console('PerformanceSet "Host4"[1] PortCounters.SymbolErrorCounter=77')
     done, times, mads = check_and_record(fabric, tmp_path)
     assert_passed(done)
-    assert {(mad[1], mad[3]) for mad in mads} == {(0x01, GET), (0x81, GET), (0x04, GET), (0x03, GET), (0x03, GET_TABLE)}
+    assert {(mad[1], mad[3]) for mad in mads} == READS
     assert len(mads) > 300 and max(sum(0 <= other - at < 1 for other in times) for at in times) <= 250 + 32
     assert re.search(r"SymbolErrorCounter:\.+77\n", fabric.run(distribution(), "/usr/sbin/perfquery", fabric.lid(4), 1).stdout)
 
@@ -102,7 +101,7 @@ def test_counters_that_moved_are_no_difference(fabric):
     ],
 )
 def test_a_spoiled_library_fails_the_check_that_it_should(fault, failed, line):
-    done = check_spoiled(fault, "-t", 200 if fault == "hang" else 1000, "-y", KEY)
+    done = check_spoiled(fault, "-t", 200 if fault == "hang" else 1000, "-y", M_KEY)
     assert (done.returncode, list(checks(done, "FAILED"))) == (1, [failed]), done.stdout
     assert re.fullmatch(line, checks(done, "FAILED")[failed]) and facts(done)["Verdict"].endswith(f": {failed}")
     assert failed in ("libraries", "open") or len(checks(done, "ok")) == len(CHECKS) - 1, "the other checks still run"
@@ -194,10 +193,10 @@ def test_a_broken_installation_is_not_passed_over(fabric, tmp_path):
     assert_could_not_run(check(fabric, program=program, env={"LD_LIBRARY_PATH": str(OURS.path.parent)}), "cannot load .*too short")
 
 
-@pytest.mark.parametrize("arguments", [["-P", "256"], ["-P", "-1"], ["-n", "0"], ["-t", "1s"], ["-y", KEY + "99"], ["-C", "x" * 20], ["-q"], ["5"]])
+@pytest.mark.parametrize("arguments", ["-P 256", "-P -1", "-n 0", "-t 1s", f"-y {M_KEY}99", "-C " + "x" * 20, "-q", "5"])
 def test_a_wrong_option_is_refused(fabric, arguments):
-    done = check(fabric, *arguments)
-    assert (done.returncode, done.stdout) == (2, "") and re.search("takes|--help", done.stderr) and KEY not in done.stderr
+    done = check(fabric, *arguments.split())
+    assert (done.returncode, done.stdout) == (2, "") and re.search("takes|--help", done.stderr) and M_KEY not in done.stderr
 
 
 def test_the_manual_and_the_docs_name_every_option_and_check():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from beds.check import GET
+from beds.check import GET, M_KEY
 from beds.kernels import debian_12
 from beds.libraries import OURS, PROGRAMS, ROOT, distribution, example, shared_object
 from beds.metrics import failed, parse
@@ -29,9 +29,10 @@ def export(net, topology, *arguments, **options):
 
 def test_it_reads_all_but_a_dead_agent_and_only_reads(net, topology):
     with net.dead_agent(net.lids()["Host4"], 0x04), net.recording("vib0") as packets:
-        ports, _ = parse(export(net, topology, "-t", 500).stdout)
+        ports, _ = parse(export(net, topology, "-t", 500, "-y", M_KEY).stdout)
     assert len(ports) == PORTS and failed(ports) == [("Host4", 1)]
     assert {(one.mgmt_class, one.method) for one in packets} == {(0x01, GET), (0x04, GET)}
+    assert {f"0x{one.mad[24:32].hex()}" for one in packets if one.qp == 0} == {M_KEY}
 
 
 def test_it_sends_smps_through_a_device_of_their_own(net, topology):

@@ -62,7 +62,11 @@ def decode(reply: Reply, mgmt_class: int, attribute: int) -> dict[str, int]:
     """Each field of up to 64 bits, by its label. After an error there are none."""
     fields = itertools.takewhile(lambda field: field >= 0, (mad.madx_field_at(mgmt_class, attribute, i) for i in itertools.count()))
     value = c_uint64()
-    return {mad.mad_field_name(field).decode(): value.value for field in fields if not mad.madx_field_get(reply.data, reply.size, field, byref(value))}
+    return {
+        mad.mad_field_name(field).decode(): value.value
+        for field in fields
+        if mad.madx_field_get(reply.data, reply.size, field, byref(value)) == 0
+    }
 
 
 def replies(queue: int) -> Iterator[Reply]:

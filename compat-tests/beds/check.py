@@ -12,6 +12,9 @@ CHECKS = [
     "absent node", "queued sweep", "SA table",
 ]
 GET, GET_TABLE = 0x01, 0x12
+#: The class and method of everything that it may send.
+READS = {(0x01, GET), (0x81, GET), (0x04, GET), (0x03, GET), (0x03, GET_TABLE)}
+M_KEY = "0x1122334455667788"
 
 
 def checks(done: Result, outcome: str) -> dict[str, str]:
