@@ -3,14 +3,35 @@
 # How deep the model check of the threads' hand-over goes.
 export LOOM_MAX_PREEMPTIONS ?= 4
 
-.PHONY: lint unit-tests
+# Debian 12 has no ruff, so both come from PyPI. New versions get a new folder.
+RUFF_VERSION := 0.17.8
+MYPY_VERSION := 2.5.0
+LINTERS := $(WORK)/ruff-$(RUFF_VERSION)-mypy-$(MYPY_VERSION)
+SHELL_SCRIPTS = $(shell grep -rlIE '^.!.*\b(ba)?sh$$' .ci benches compat-tests debian examples scripts tools)
 
-lint:
+.PHONY: lint lint-rust lint-python lint-shell unit-tests
+
+lint: lint-shell lint-python lint-rust
+
+lint-rust:
+	@scripts/need-packages.sh $(BUILD_PACKAGES)
 	$(CARGO) fmt --check
 	$(CARGO) check --locked
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
-	shellcheck .ci/run scripts/*.sh debian/*inst debian/*rm
+
+lint-python: $(LINTERS)/bin/mypy
+	$(LINTERS)/bin/ruff check --no-cache --extend-exclude target,vendor
+	$(LINTERS)/bin/mypy --cache-dir $(LINTERS)/cache
+
+$(LINTERS)/bin/mypy:
+	@scripts/need-packages.sh python3-venv ca-certificates
+	$(PYTHON) -m venv $(LINTERS)
+	$(LINTERS)/bin/pip install --quiet ruff==$(RUFF_VERSION) mypy==$(MYPY_VERSION)
+
+lint-shell:
+	@scripts/need-packages.sh shellcheck
+	shellcheck $(sort $(SHELL_SCRIPTS) $(wildcard scripts/*.sh))
 
 unit-tests:
 	$(CARGO) test --locked
