@@ -1,5 +1,7 @@
 //! Where a MAD goes: a LID, a GID or a directed route. The structs have C's layout.
 
+mod spelling;
+
 use std::fmt;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
@@ -48,15 +50,12 @@ impl DrPath {
         };
         (self.source_lid, self.destination_lid) = (lid(source_lid)?, lid(destination_lid)?);
 
-        let text = std::str::from_utf8(text).map_err(|_| Error::Invalid)?.trim();
-        let mut ports = self.ports;
-        let mut entries = 0;
-        for hop in text.strip_suffix(',').unwrap_or(text).split(',') {
-            *ports.get_mut(entries).ok_or(Error::Invalid)? =
-                hop.trim().parse().map_err(|_| Error::Invalid)?;
-            entries += 1;
+        let (mut ports, mut hop_count) = (self.ports, -1);
+        for (index, port) in spelling::entries(text).enumerate() {
+            *ports.get_mut(index).ok_or(Error::Invalid)? = port.ok_or(Error::Invalid)?;
+            hop_count += 1;
         }
-        (self.ports, self.hop_count) = (ports, entries as i32 - 1);
+        (self.ports, self.hop_count) = (ports, hop_count);
         Ok(())
     }
 }
@@ -176,14 +175,16 @@ mod tests {
 
     #[test]
     fn routes_are_read_as_people_type_them() {
-        for text in ["0,1,12", " 0, 1 ,\t12\n", "+0,01,012", "0,1,12,", "0,1,12, "] {
+        let pasted = ["0,1,12 Attr 0x11:0", "(DR path slid 0; dlid 0; 0,1,12)", "[0, 1, 12]"];
+        let typed = ["0,1,12", " 0, 1 ,\t12\n", "+0,01,012", "0,1,12,", "0,1,12, ", ",1,12"];
+        for text in typed.into_iter().chain(pasted).chain(["0,\u{a0}1,12\u{a0}", "0,1,12,\u{a0}"]) {
             assert_eq!(hops(text), Ok(vec![0, 1, 12]), "{text:?}");
         }
     }
 
     #[test]
     fn a_route_that_would_reach_another_port_is_refused() {
-        for text in ["", ",", "0,257", "0,x", "0,,1", "0,-1", "0,0x10", "0,1 2", "0,1,,"] {
+        for text in ["", "x", "0.1.3", "0,257", "0,x", "0,,1", "0,-1", "0,0x10", "0,1 2", "0,1,,"] {
             assert_eq!(hops(text), Err(Error::Invalid), "{text:?}");
         }
         assert_eq!(hops(&"1,".repeat(64)).unwrap().len(), 64);
