@@ -9,6 +9,7 @@ mod request;
 pub mod response;
 pub mod rmpp;
 mod route;
+mod sink;
 mod size;
 
 pub use class::Class;
@@ -18,4 +19,5 @@ pub use redirect::{MAX_REDIRECTS, Redirect};
 pub use registration::{MethodMask, Registration, Served};
 pub use request::Request;
 pub use route::{Peer, Route};
+pub use sink::Sink;
 pub use size::{BaseVersion, COMMON_HEADER, MAD_SIZE};

@@ -1,8 +1,8 @@
 //! The headers of a MAD that is to be sent.
 
 use super::header::DirectedRoute;
-use super::{BaseVersion, Class, MAD_SIZE, method};
-use crate::address::{DrPath, PATH_ENTRIES, PERMISSIVE_LID, or_permissive};
+use super::{BaseVersion, Class, MAD_SIZE, Sink, method};
+use crate::address::{DrPath, PERMISSIVE_LID, or_permissive};
 use crate::error::{Error, Result};
 use crate::field::*;
 
@@ -49,43 +49,45 @@ impl Request {
 
     /// Writes the headers and leaves every other byte. Only a directed SMP uses `path`.
     #[inline]
-    pub fn emit_headers(&self, mad: &mut [u8; MAD_SIZE], path: &DrPath) -> Result<()> {
+    pub fn emit_headers(&self, mad: &mut impl Sink, path: &DrPath) -> Result<()> {
         if self.class == Class::DIRECTED_SMP {
             self.emit_directed_route(mad, path)?;
         } else {
-            IB_MAD_STATUS_F.set(mad, self.status.into());
+            mad.put_field(IB_MAD_STATUS_F, self.status);
         }
         let class_version = self.base_version.class_version(self.class);
-        [mad[0], mad[1], mad[2], mad[3]] =
-            [self.base_version as u8, self.class.0, class_version, self.method];
-        IB_MAD_TRID_F.set64(mad, self.tid);
-        IB_MAD_ATTRID_F.set(mad, self.attribute);
-        IB_MAD_ATTRMOD_F.set(mad, self.modifier);
-        IB_MAD_MKEY_F.set64(mad, self.key);
+        mad.put(0, &[self.base_version as u8, self.class.0, class_version, self.method]);
+        mad.put_field(IB_MAD_TRID_F, self.tid);
+        mad.put_field(IB_MAD_ATTRID_F, self.attribute);
+        mad.put_field(IB_MAD_ATTRMOD_F, self.modifier);
+        mad.put_field(IB_MAD_MKEY_F, self.key);
         if self.base_version.has_sa_header(self.class) {
-            IB_SA_COMPMASK_F.set64(mad, self.mask);
+            mad.put_field(IB_SA_COMPMASK_F, self.mask);
         }
         Ok(())
     }
 
     #[inline]
-    fn emit_directed_route(&self, mad: &mut [u8; MAD_SIZE], path: &DrPath) -> Result<()> {
+    fn emit_directed_route(&self, mad: &mut impl Sink, path: &DrPath) -> Result<()> {
         let returning = self.method & method::RESPONSE != 0;
         match self.base_version {
             BaseVersion::InfiniBand if returning => emit_path(mad, path, &IB_DRSMP_RPATH_F)?,
             BaseVersion::InfiniBand => emit_path(mad, path, &IB_DRSMP_PATH_F)?,
             BaseVersion::OmniPath => emit_omni_path_route(mad, path)?,
         }
-        IB_MAD_STATUS_F.set(mad, u32::from(returning) << 15 | u32::from(self.status & 0x7fff));
-        IB_DRSMP_HOPPTR_F.set(mad, if returning { path.hop_count as u32 + 1 } else { 0 });
+        mad.put_field(
+            IB_MAD_STATUS_F,
+            u32::from(returning) << 15 | u32::from(self.status & 0x7fff),
+        );
+        mad.put_field(IB_DRSMP_HOPPTR_F, if returning { path.hop_count as u32 + 1 } else { 0 });
         Ok(())
     }
 
     /// Writes the OUI. It comes after the data, which a low data offset may lay over it.
     #[inline]
-    pub fn emit_oui(&self, mad: &mut [u8]) {
+    pub fn emit_oui(&self, mad: &mut impl Sink) {
         if self.class.is_vendor_range2() {
-            IB_VEND2_OUI_F.set(mad, self.oui);
+            mad.put_field(IB_VEND2_OUI_F, self.oui);
         }
     }
 
@@ -101,24 +103,24 @@ impl Request {
 }
 
 #[inline]
-pub(super) fn emit_path(mad: &mut [u8; MAD_SIZE], path: &DrPath, direction: &Field) -> Result<()> {
-    IB_DRSMP_HOPCNT_F.set(mad, path.hops()? as u32);
-    IB_DRSMP_DRSLID_F.set(mad, or_permissive(path.source_lid).into());
-    IB_DRSMP_DRDLID_F.set(mad, or_permissive(path.destination_lid).into());
-    direction.set_array(mad, &path.ports);
+pub(super) fn emit_path(mad: &mut impl Sink, path: &DrPath, direction: &Field) -> Result<()> {
+    mad.put_field(IB_DRSMP_HOPCNT_F, path.hops()? as u32);
+    mad.put_field(IB_DRSMP_DRSLID_F, or_permissive(path.source_lid));
+    mad.put_field(IB_DRSMP_DRDLID_F, or_permissive(path.destination_lid));
+    mad.put(direction.span().start, &path.ports);
     Ok(())
 }
 
 /// Omni-Path's LIDs have 32 bits here, all of them set in the permissive one.
-fn emit_omni_path_route(mad: &mut [u8; MAD_SIZE], path: &DrPath) -> Result<()> {
+fn emit_omni_path_route(mad: &mut impl Sink, path: &DrPath) -> Result<()> {
     let at = DirectedRoute::of(BaseVersion::OmniPath);
-    IB_DRSMP_HOPCNT_F.set(mad, path.hops()? as u32);
+    mad.put_field(IB_DRSMP_HOPCNT_F, path.hops()? as u32);
     for (low, lid) in [(at.source_lid, path.source_lid), (at.destination_lid, path.destination_lid)]
     {
         let wide = if or_permissive(lid) == PERMISSIVE_LID { u32::MAX } else { lid.into() };
-        mad[low - 2..low + 2].copy_from_slice(&wide.to_be_bytes());
+        mad.put(low - 2, &wide.to_be_bytes());
     }
-    mad[at.path..][..PATH_ENTRIES].copy_from_slice(&path.ports);
+    mad.put(at.path, &path.ports);
     Ok(())
 }
 

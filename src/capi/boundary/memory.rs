@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::proto::class::Data;
 use crate::text::Text;
 use crate::umad::Buffer;
+use crate::wire::{MAD_SIZE, Sink};
 
 /// `void *`: null, or valid for `SIZE` bytes.
 #[repr(transparent)]
@@ -71,6 +72,26 @@ impl Region {
         let outcome = change(&mut data);
         self.write(&data);
         outcome
+    }
+}
+
+/// The caller's room for a MAD, which is only written.
+pub struct MadBuffer(*mut u8);
+
+impl MadBuffer {
+    /// # Safety
+    /// While the result is used, `start` is writable for one MAD.
+    pub unsafe fn new(start: *mut u8) -> Self {
+        Self(start)
+    }
+}
+
+impl Sink for MadBuffer {
+    #[inline]
+    fn put(&mut self, offset: usize, bytes: &[u8]) {
+        assert!(offset + bytes.len() <= MAD_SIZE);
+        // SAFETY: the buffer is writable for one MAD, and the bytes end within that.
+        unsafe { self.0.add(offset).copy_from(bytes.as_ptr(), bytes.len()) };
     }
 }
 

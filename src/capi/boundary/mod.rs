@@ -19,7 +19,7 @@ mod structs;
 pub use entry::{entry, io_entry, required};
 pub use handle::{ConstHandle, GlobalHandle, Handle, OwnedHandle};
 pub use held::{Held, Port};
-pub use memory::{Bytes, Region, TextBuffer, UmadPtr, items};
+pub use memory::{Bytes, MadBuffer, Region, TextBuffer, UmadPtr, items};
 pub use placed_field::PlacedField;
 pub use pointers::{ConstStr, GidArgument, In, Ptr, Str};
 pub use structs::*;

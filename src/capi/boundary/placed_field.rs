@@ -42,22 +42,30 @@ impl PlacedField {
     }
 
     /// Sets the field, or the first 32 bits of a wider one and clears the rest.
-    #[inline]
+    // As a call it makes `mad_set_field` slower than the C library's.
+    #[inline(always)]
     pub fn set(self, value: u32) {
         if !self.field.is_contiguous_at(self.base) || self.field.width > 32 {
             return self.scatter(value);
         }
-        let (span, bytes) = (self.field.word_span(), self.field.insert(self.load(), value));
-        let ([a, b, c, d], start) = (bytes.to_be_bytes(), self.at(span.start));
-        // SAFETY: the buffer holds the word, and each arm writes just that many bytes.
+        match self.field.word_span().len() {
+            1 => self.store::<1>(value),
+            2 => self.store::<2>(value),
+            4 => self.store::<4>(value),
+            // The rare lengths, 3 and a marker's 0.
+            _ => self.scatter(value),
+        }
+    }
+
+    /// `LEN` is the length of the field's word.
+    #[inline]
+    fn store<const LEN: usize>(self, value: u32) {
+        let (word, mut bytes) = (self.at(self.field.word_span().start), [0; 4]);
+        // SAFETY: the buffer holds the word, which has `LEN` bytes.
         unsafe {
-            match span.len() {
-                1 => start.write(d),
-                2 => start.cast::<[u8; 2]>().write([c, d]),
-                3 => start.cast::<[u8; 3]>().write([b, c, d]),
-                4 => start.cast::<[u8; 4]>().write([a, b, c, d]),
-                _ => {}
-            }
+            bytes[4 - LEN..].copy_from_slice(&word.cast::<[u8; LEN]>().read());
+            bytes = self.field.insert(u32::from_be_bytes(bytes), value).to_be_bytes();
+            word.copy_from_nonoverlapping(bytes[4 - LEN..].as_ptr(), LEN);
         }
     }
 

@@ -6,7 +6,7 @@
 use std::ffi::{c_int, c_void};
 
 use crate::address::{DrPath, PortId};
-use crate::capi::boundary::{In, RmppHeader, RpcPtr, UmadPtr, entry, required};
+use crate::capi::boundary::{In, MadBuffer, RmppHeader, RpcPtr, UmadPtr, entry, required};
 use crate::capi::log::say;
 use crate::capi::report;
 use crate::error::{Error, Result};
@@ -83,21 +83,14 @@ unsafe fn encode(
     size: usize,
 ) -> Result<()> {
     rpc.set_tid(headers.request.tid);
-    let (mut copy, len) = ([0; MAD_SIZE], headers.extent());
-    // SAFETY: the headers lie within one MAD, and the data where `mad` is valid for it.
-    unsafe {
-        mad.copy_to_nonoverlapping(copy.as_mut_ptr(), len);
-        headers.emit_before_data(&mut copy)?;
-        mad.copy_from_nonoverlapping(copy.as_ptr(), len);
-        if size != 0 {
-            mad.add(headers.request.data_offset).copy_from(data, size);
-        }
-        if headers.has_more_after_data() {
-            mad.copy_to_nonoverlapping(copy.as_mut_ptr(), len);
-            headers.emit_after_data(&mut copy);
-            mad.copy_from_nonoverlapping(copy.as_ptr(), len);
-        }
+    // SAFETY: `mad` is writable for one MAD.
+    let mut sink = unsafe { MadBuffer::new(mad) };
+    headers.emit_before_data(&mut sink)?;
+    if size != 0 {
+        // SAFETY: `mad` is valid for `size` bytes at this offset, and `data` holds as many.
+        unsafe { mad.add(headers.request.data_offset).copy_from(data, size) };
     }
+    headers.emit_after_data(&mut sink);
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use crate::address::DrPath;
 use crate::error::{Error, Result};
 use crate::proto::tid;
-use crate::wire::{Class, MAD_SIZE, Request, rmpp};
+use crate::wire::{Class, Request, Sink, rmpp};
 
 pub struct Headers<'a> {
     pub request: Request,
@@ -27,28 +27,20 @@ impl<'a> Headers<'a> {
         Ok(Self { request, path: path.unwrap_or(&DrPath::LOCAL), rmpp })
     }
 
-    /// The headers change nothing past this many bytes. SA's are the longest but for a route.
-    #[inline]
-    pub fn extent(&self) -> usize {
-        if self.request.class == Class::DIRECTED_SMP { MAD_SIZE } else { Class::SA.data_offset() }
-    }
-
     /// Writes what the data may cover, as callers put SA's own header into theirs.
     #[inline]
-    pub fn emit_before_data(&self, mad: &mut [u8; MAD_SIZE]) -> Result<()> {
+    pub fn emit_before_data(&self, mad: &mut impl Sink) -> Result<()> {
         self.request.emit_headers(mad, self.path)
     }
 
-    #[inline]
-    pub fn has_more_after_data(&self) -> bool {
-        self.rmpp.is_some() || self.request.class.is_vendor_range2()
-    }
-
     /// Writes what wins over the data: the OUI and the RMPP header.
-    pub fn emit_after_data(&self, mad: &mut [u8; MAD_SIZE]) {
+    #[inline]
+    pub fn emit_after_data(&self, mad: &mut impl Sink) {
         self.request.emit_oui(mad);
         if let Some(header) = self.rmpp {
-            header.emit(mad);
+            let mut head = [0; rmpp::BYTES.end];
+            header.emit(&mut head);
+            mad.put(rmpp::BYTES.start, &head[rmpp::BYTES]);
         }
     }
 }
