@@ -31,7 +31,7 @@ binutil = "$$($(CC) -print-prog-name=$1)"
 BUILD_PACKAGES := gcc libc6-dev libibumad3
 FABRIC_PACKAGES := ibsim-utils libumad2sim0 opensm infiniband-diags libibnetdisc-dev
 TEST_PACKAGES := g++ binutils pkg-config shellcheck python3-pytest libibmad-dev libibumad-dev \
-	valgrind strace tshark mstflint
+	valgrind strace tshark logrotate mstflint
 DEB_PACKAGES := build-essential debhelper fakeroot
 PACKAGING_TEST_PACKAGES := $(DEB_PACKAGES) lintian debootstrap rpm git man-db
 

@@ -47,7 +47,7 @@ OPTIONAL = re.compile(
 
 def functions():
     headers = "".join(path.read_text() for path in (OURS.include / "infiniband").glob("*.h"))
-    for result, name, parameters in re.findall(r"^(?:__attribute__\(\(deprecated\)\) )?(\w[\w ]*[ *])(\w+)\(([^;{]*)\);", headers, re.M):
+    for result, name, parameters in re.findall(r"^(?:__attribute__\(\(deprecated\)\) |static inline )?(\w[\w ]*[ *])(\w+)\(([^;{]*)\)(?:;|\n\{)", headers, re.M):
         parameters = [re.sub(r"(\w+)\[.*", r"*\1", " ".join(one.split())).replace("const ", "") for one in parameters.split(",")]
         parameters = [re.fullmatch(r"(.*?) ?(\w+)", one.replace("ibmad_gid_t ", "uint8_t *").replace("void **", "void *")) for one in parameters if one != "void"]
         if name in exported(OURS):

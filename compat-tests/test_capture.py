@@ -4,10 +4,11 @@ import os
 import re
 import signal
 import stat
+import subprocess
 
 import pytest
 
-from beds.libraries import OURS, run
+from beds.libraries import OURS, fake_umad, program, run
 
 
 def decoded(file, *fields):
@@ -17,8 +18,8 @@ def decoded(file, *fields):
     return [tuple(line.split("\t")) for line in run("tshark", "-r", file, "-Tfields", *names).stdout.splitlines()]
 
 
-def captured(scenario, file, **options):
-    return OURS.run_on_fake("captured.c", scenario, env={"LIBIBMAD_CAPTURE": str(file)}, timeout=60, **options)
+def captured(scenario, file, limit="", **options):
+    return OURS.run_on_fake("captured.c", scenario, env={"LIBIBMAD_CAPTURE": str(file), "LIBIBMAD_CAPTURE_LIMIT": limit}, timeout=60, **options)
 
 
 def methods(file):
@@ -129,3 +130,46 @@ def test_a_file_that_cannot_grow_stays_readable(file):
 def test_the_limit_on_file_sizes_kills_no_program(file, scenario, mads):
     assert captured(scenario, file).stderr.count("File too large") == 1
     assert len(methods(file)) == mads
+
+
+@pytest.mark.parametrize("scenario, rounds", [("a_file_that_is_emptied", 2), ("a_file_that_is_emptied_at_the_worst_moment", 1)])
+def test_an_emptied_file_begins_again(file, scenario, rounds):
+    assert captured(scenario, file).stderr == ""
+    assert methods(file) == ROUND_TRIPS * rounds
+
+
+def test_a_full_file_stays_within_its_limit_until_logrotate_empties_it(file, tmp_path):
+    (tmp_path / "rules").write_text(f"{file} {{\n copytruncate\n rotate 1\n}}\n")
+    (tmp_path / "rules").chmod(0o644)
+    settings = OURS.environment(tmp_path / "witness", [fake_umad()], {"LIBIBMAD_CAPTURE": str(file), "LIBIBMAD_CAPTURE_LIMIT": " 100 kB"})
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([program("captured.c", fake_umad()), "traffic_until_stdin_ends"], env=settings, text=True, bufsize=1, **pipes) as daemon:
+        daemon.stdin.write("\n")
+        assert [daemon.stdout.readline(), daemon.stdout.readline()] == ["asked\n"] * 2
+        run("/usr/sbin/logrotate", "--force", "--state", tmp_path / "state", tmp_path / "rules")
+        output, warnings = daemon.communicate("\n")
+    assert output.endswith("passed\n") and re.fullmatch("ibwarn: .* is at LIBIBMAD_CAPTURE_LIMIT.*\n", warnings)
+    assert methods(f"{file}.1") == (ROUND_TRIPS * 2)[: (100 * 1024 - 24) // 322]
+    assert methods(file) == ROUND_TRIPS
+
+
+def test_a_limit_that_is_no_size_records_nothing(file):
+    assert re.fullmatch('ibwarn: .*LIBIBMAD_CAPTURE_LIMIT="1.5G" must be a size.*\n', captured("two_ports_in_turn", file, limit="1.5G").stderr)
+    assert not file.exists()
+
+
+def test_text_for_closed_streams_stays_out_of_the_file(file):
+    captured("no_standard_streams", file)
+    assert methods(file) == ROUND_TRIPS + ["0x01"] * 3
+
+
+def test_long_mads_of_omni_path_are_whole(file):
+    table = bytes.fromhex(captured("long_mads_of_omni_path", file).stdout.split()[1])
+    assert run("tshark", "-r", file, "-Y", "_ws.malformed").stdout == ""
+    fields = ["opa.mad.mgmtclass", "opa.mad.method", "opa.length", "opa.bth.padcnt"]
+    rows = run("tshark", "-r", file, "-Y", "opa.mad.method", "-Tfields", *(f"-e{field}" for field in fields)).stdout.splitlines()
+    numbers = [[int(word, 0) for word in row.split()] for row in rows]
+    # Less the transport's headers, its checksum and the padding.
+    mads = [(kind, method, 4 * words - 32 - padding) for kind, method, words, padding in numbers]
+    assert mads == [(4, 1, 24 + 1001), (4, 0x81, 2048), (3, 0x92, 2048), (3, 0x92, 2048), (3, 0x92, 56 + 5000 - 2 * 1992)]
+    assert all(part in file.read_bytes() for part in (table[:1001], table[:1992], table[1992:3984], table[3984:]))

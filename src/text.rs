@@ -97,6 +97,8 @@ pub struct Line<const SIZE: usize> {
 }
 
 impl<const SIZE: usize> Line<SIZE> {
+    pub const EMPTY: Self = Self { buffer: [MaybeUninit::new(0); SIZE], len: 0 };
+
     #[inline]
     pub fn new(write: impl FnOnce(&mut Text)) -> Self {
         const { assert!(SIZE > 0) };

@@ -1,5 +1,7 @@
 /* On the fake: traffic for the tests of LIBIBMAD_CAPTURE to find in the file. */
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include "fake_umad.h"
@@ -122,6 +124,75 @@ SCENARIO(a_table_that_the_kernel_put_together)
 	fake.fabric = answer_at_length;
 	struct ibmad_port *port = mad_rpc_open_port(NULL, 0, (int[]){ IB_SA_CLASS }, 1);
 	EQUAL(madx_sa_table(port, LID(9), 0x11, 0, NULL, 0, 0)->size, 500);
+}
+
+static void empty_the_file(void) { CHECK(!truncate(getenv("LIBIBMAD_CAPTURE"), 0)); }
+
+SCENARIO(a_file_that_is_emptied)
+{
+	struct ibmad_port *port = ask_100_times(open_port());
+	empty_the_file();
+	mad_rpc_close_port(ask_100_times(open_port()));
+	ask_100_times(port);
+}
+
+static bool is_emptied_at_the_next_write;
+
+/* This wins over the C library's. */
+ssize_t writev(int descriptor, const struct iovec *parts, int count)
+{
+	if (is_emptied_at_the_next_write)
+		empty_the_file();
+	is_emptied_at_the_next_write = false;
+	return syscall(SYS_writev, descriptor, parts, count);
+}
+
+SCENARIO(a_file_that_is_emptied_at_the_worst_moment)
+{
+	struct ibmad_port *port = ask_100_times(open_port());
+	is_emptied_at_the_next_write = true;
+	ask_100_times(port);
+}
+
+SCENARIO(traffic_until_stdin_ends)
+{
+	struct ibmad_port *port = open_port();
+	for (char line[9]; ask_100_times(port) && puts("asked") && fgets(line, sizeof line, stdin);)
+		;
+}
+
+SCENARIO(no_standard_streams)
+{
+	int output = dup(STDOUT_FILENO);
+	/* The port's own descriptor takes the first of these. */
+	close(STDIN_FILENO), close(STDOUT_FILENO), close(STDERR_FILENO);
+	struct ibmad_port *port = ask_100_times(open_port());
+	puts("to nobody");
+	CHECK(!pma_query_via(guarded(192), LID(10), 1, 0, IB_GSI_PORT_COUNTERS, port));
+	dup2(output, STDOUT_FILENO);
+}
+
+static void answer_in_omni_path(const struct fake_packet *sent)
+{
+	uint8_t mad[2048] = { 0 };
+	fake_response(sent, mad, 0);
+	fake_reply(sent, mad, sizeof mad, 0);
+}
+
+SCENARIO(long_mads_of_omni_path)
+{
+	ib_rpc_t rpc = { .mgtclass = IB_PERFORMANCE_CLASS | MADX_OMNI_PATH, .method = IB_MAD_METHOD_GET, .attr = { 0x77 }, .dataoffs = 24, .datasz = 1001 };
+	fake.adapters[0].link = FAKE_OMNI_PATH;
+	fake.fabric = answer_in_omni_path;
+	struct ibmad_port *port = mad_rpc_open_port(NULL, 0, (int[]){ IB_SA_CLASS, IB_PERFORMANCE_CLASS }, 2);
+	EQUAL(madx_call(port, &rpc, LID(9), table())->size, 2048 - 24);
+
+	/* A table that the kernel has put together. */
+	uint8_t whole[56 + 5000] = { 0x80, IB_SA_CLASS, 0x80, IB_MAD_METHOD_GET_TABLE_RESPONSE, [17] = 0x77, [24] = 1, IB_RMPP_TYPE_DATA, 3, [31] = 1 };
+	memcpy(whole + 56, table(), 5000);
+	fake_inject(mad_rpc_portid(port), &(ib_mad_addr_t){ .qpn = htonl(1), .lid = htons(9) }, whole, sizeof whole, 0);
+	FAILS(mad_receive_via(NULL, 100, port), NULL, ETIMEDOUT);
+	show_bytes("table", table(), 5000);
 }
 
 int main(int argc, char **argv) { return run_scenario(argc, argv); }

@@ -28,6 +28,19 @@ static void show_agents(const char *key, struct ibmad_port *port)
 	printf("\n");
 }
 
+/* On a virtual function programs pass it on as any other. */
+static void use_missing_half(struct ibmad_port *port)
+{
+	uint8_t data[320] = { 0 };
+	mad_rpc_set_timeout(port, 77);
+	smp_mkey_set(port, 5);
+	printf("half %d %d %d %" PRIu64 "\n", *(int *)port, mad_rpc_portid(port), mad_get_timeout(port, 0), smp_mkey_get(port));
+	bool failed = !smp_query_via(data, &(ib_portid_t){ .lid = 1 }, 0x15, 0, 0, port);
+	printf("query %d %d\n", failed, errno);
+	failed = !mad_receive_via(data, 10, port);
+	printf("receive %d %d\n", failed, errno);
+}
+
 static void open_every_way(const char *name, char *device, int number, int *classes, int count)
 {
 	CASE("open/%s", name);
@@ -47,6 +60,8 @@ static void open_every_way(const char *name, char *device, int number, int *clas
 			continue;
 		printf("names %s %s\n", pair->smi.ca_name, pair->gsi.ca_name);
 		show_agents("smi", pair->smi.port);
+		if (fake.layout == GSI_ONLY)
+			use_missing_half(pair->smi.port);
 		show_agents("gsi", pair->gsi.port);
 		LATER(mad_rpc_close_port2)(pair);
 	}

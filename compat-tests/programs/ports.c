@@ -1,4 +1,4 @@
-/* On the fake: what belongs to a port, and the calls that the C library has retired. */
+/* On the fake: what belongs to a port. */
 #include "check.h"
 
 #include "fake_umad.h"
@@ -47,38 +47,6 @@ SCENARIO(each_half_of_a_pair_is_a_port)
 	mad_rpc_close_port(pair->smi.port);
 	CHECK(pma_query_via(guarded(192), &(ib_portid_t){ .lid = 9 }, 1, 0, 0x12, pair->gsi.port));
 	EQUAL(fake_open_ports(), 1);
-}
-
-#define RETIRED(name, method, attribute, ...) \
-	for (int way = 0; way < 3; way++) { \
-		CHECK(way ? name##_via(data, &to, 7, ##__VA_ARGS__, 4321, way == 1 ? port : NULL) : name(data, &to, 7, ##__VA_ARGS__, 4321)); \
-		EQUAL(last.port, way == 1 ? mad_rpc_portid(port) : madrpc_portid()); \
-		CHECK(last.timeout_ms == 4321 && last_mad[1] == 4 && last_mad[3] == method && last_mad[17] == attribute); \
-		CHECK(last_mad[65] == 7 && (method == 1 || last_mad[67] == 0x42)); \
-	}
-
-SCENARIO(retired_calls_work_again)
-{
-	int classes[] = { 0x81, 0x03, 0x04 };
-	struct ibmad_port *port = mad_rpc_open_port(NULL, 0, classes, 3);
-	ib_portid_t to = { .lid = 9 }, sm = { .lid = 8 };
-	uint8_t *data = guarded(256);
-	madrpc_init(NULL, 0, classes, 3);
-	RETIRED(perf_classportinfo_query, 1, 0x01);
-	RETIRED(port_performance_query, 1, 0x12);
-	RETIRED(port_performance_ext_query, 1, 0x1d);
-	RETIRED(port_samples_control_query, 1, 0x10);
-	RETIRED(port_samples_result_query, 1, 0x11);
-	RETIRED(port_performance_reset, 2, 0x12, 0x42);
-	RETIRED(port_performance_ext_reset, 2, 0x1d, 0x42);
-
-	EQUAL(ib_resolve_guid(&to, &(uint64_t){ 0x77 }, &sm, 1234), 0);
-	CHECK(last.timeout_ms == 1234 && last_mad[17] == 0x35 && last_mad[56 + 23] == 0x77);
-	madrpc_set_timeout(250);
-	EQUAL(madrpc_def_timeout(), 250);
-	EQUAL(mad_agent_class(mad_class_agent(0x04)), 0x04);
-	EQUAL(mad_agent_class(17), -1);
-	EQUAL(mad_register_port_client(mad_rpc_portid(port), 0x21, 0), 3);
 }
 
 int main(int argc, char **argv)

@@ -14,6 +14,8 @@ static struct ibmad_port *port, *other;
 static struct ibmad_ports_pair *pair;
 static int classes[] = { 0x01, 0x81, 0x03, 0x04, 0x05, 0x21, 0x32 }, number;
 static uint8_t data[1024], umad[1024];
+/* With a valid link width, alone and in a PortInfo, so that no dumper warns. */
+static uint32_t dumped[64] = { 1 };
 static char text[8192], route[16], guid_text[8];
 static ib_portid_t to, found;
 static ib_rpc_t rpc;
@@ -56,7 +58,7 @@ static __typeof__(mad_rpc_close_port2) *close_pair;
 	X(mad_get_array, data, 0, IB_SA_PR_DGID_F, gid) X(mad_set_array, data, 0, IB_SA_PR_DGID_F, gid) \
 	X(mad_decode_field, data, IB_PORT_LID_F, &number) X(mad_encode_field, data, IB_PORT_LID_F, &number) \
 	X(mad_dump_field, IB_PORT_LID_F, text, 256, data) X(mad_dump_val, IB_PORT_LID_F, text, 256, data) \
-	X(mad_dump_fields, text, sizeof text, data, 64, IB_PORT_FIRST_F, IB_PORT_LAST_F) X(mad_print_field, IB_PORT_LID_F, NULL, data) \
+	X(mad_dump_fields, text, sizeof text, data, 64, IB_NODE_FIRST_F, IB_NODE_LAST_F) X(mad_print_field, IB_PORT_LID_F, NULL, data) \
 	X(xdump, nowhere, "", data, 64) X(madrpc_save_mad, umad, 256) X(madrpc_show_errors, 1) X(madrpc_portid) X(mad_class_agent, 4) \
 	X(madrpc_set_retries, 3) X(madrpc_set_timeout, 5) X(mad_rpc_set_retries, port, 3) X(mad_rpc_set_timeout, port, 5) \
 	X(mad_get_timeout, port, 0) X(mad_get_retries, port) X(mad_rpc_portid, port) X(mad_rpc_class_agent, port, 4) \
@@ -73,7 +75,7 @@ static void call_mad_rpc_open_port(void) { CHECK(other = mad_rpc_open_port(NULL,
 static void call_mad_rpc_open_port2(void) { CHECK(pair = open_pair(NULL, 0, classes, COUNT(classes), 0)); }
 static void open_no_port(void) { CHECK(!mad_rpc_open_port("none", 9, classes, 1)); }
 static void open_no_pair(void) { CHECK(!open_pair("none", 9, classes, 1, 0)); }
-static void call_dumper(void) { dumper(text, sizeof text, data, 4); }
+static void call_dumper(void) { dumper(text, sizeof text, dumped, 4); }
 
 static size_t stack_size;
 static const char *situation = "plain";
@@ -128,6 +130,7 @@ int main(int argc, char **argv)
 	port = mad_rpc_open_port(NULL, 0, classes, COUNT(classes));
 	SENDING_CALLS(MEASURE)
 	OTHER_CALLS(MEASURE)
+	mad_set_field(dumped, 0, IB_PORT_LINK_WIDTH_ACTIVE_F, 1);
 	for (int i = 2; i < argc; i++) {
 		dumper = dlsym(RTLD_DEFAULT, argv[i]);
 		measure(argv[i], call_dumper);

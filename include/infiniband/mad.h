@@ -1219,9 +1219,10 @@ struct ibmad_port *mad_rpc_open_port(char *dev_name,
 /**
  * Opens a port twice: for subnet management (`smi`) and for all other classes (`gsi`).
  *
- * Some adapters keep the two on separate devices. Where there is no SMI device, `smi.port` is NULL
- * and its classes go to `gsi`, unless `enforce_smi` makes that a failure. Each half is a port in
- * its own right. Other arguments and failures are as for mad_rpc_open_port().
+ * Some adapters keep the two on separate devices. Where there is no SMI device, as on a virtual
+ * function, its classes go to `gsi`, unless `enforce_smi` makes that a failure; `smi.port` is then
+ * a port with a negative descriptor, on which nothing can be sent. Each half is a port in its own
+ * right. Other arguments and failures are as for mad_rpc_open_port().
  */
 struct ibmad_ports_pair *mad_rpc_open_port2(char *dev_name,
                                             int dev_port,
@@ -1352,9 +1353,13 @@ int portid2portnum(ib_portid_t *portid);
 /**
  * Reads a directed route such as "0,1,12" into `path` and returns its hop count.
  *
- * Each of at most 64 entries is decimal, 0 to 255; white space, a plus sign, leading zeros and
- * one trailing comma are accepted. A `drslid` or `drdlid` of 0 means the permissive LID. Anything
- * else returns -1 with EINVAL and leaves a hop count of -1, which no call will send.
+ * Each of at most 64 entries is decimal, 0 to 255. White space, a plus sign, leading zeros and one
+ * trailing comma are accepted, and so is text around the route, as in "[0, 1, 12]" or a pasted
+ * warning. The first 0 may be left out before its comma. A `drslid` or `drdlid` of 0 means the
+ * permissive LID.
+ *
+ * Text that could lead to another port than was meant, such as "0.1.12", "0,1 12" or "0,0xc",
+ * returns -1 with EINVAL and leaves a hop count of -1, which no call will send.
  */
 int str2drpath(ib_dr_path_t *path, char *routepath, int drslid, int drdlid);
 
@@ -1370,8 +1375,8 @@ char *drpath2str(ib_dr_path_t *path, char *dstr, size_t dstr_size);
  *
  * These calls ask the local port and the subnet administrator, so they need the classes
  * IB_SMI_DIRECT_CLASS and IB_SA_CLASS. An `sm_id` that is NULL or has no valid LID is looked up,
- * which fails with ENXIO where there is no subnet manager. A `timeout` applies to each query; 0
- * takes the port's.
+ * which fails with ENXIO where there is no subnet manager. A `timeout` is in milliseconds, for each
+ * query; one below 50, such as 0 or -1, takes the port's.
  */
 
 /**
@@ -2401,11 +2406,6 @@ int ib_resolve_self(ib_portid_t *portid,
 __attribute__((deprecated)) int madrpc_def_timeout(void);
 
 /**
- * Returns the class of an agent of the global port, or -1 with EINVAL if it is unknown.
- */
-__attribute__((deprecated)) int mad_agent_class(int agent);
-
-/**
  * Registers a client for class `mgmt` on the libibumad descriptor `port_id`.
  *
  * On the global port it becomes the agent for that class. Returns the agent, or -1 with errno as
@@ -2416,142 +2416,200 @@ int mad_register_port_client(int port_id,
                              int mgmt,
                              uint8_t rmpp_version);
 
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+/* For the retired calls: a Get or Set of PerfMgt on srcport, or else on the global port. */
+static inline uint8_t *ibmad_retired_pma_(int method, unsigned id, void *rcvbuf, ib_portid_t *dest, int port,
+	unsigned mask, unsigned timeout, const struct ibmad_port *srcport)
+{
+	uint8_t *data = (uint8_t *)rcvbuf;
+	ib_rpc_t rpc;
+
+	/* These two also refuse the arguments that cannot work. */
+	if (srcport || !data || !dest || dest->lid == -1)
+		return method == IB_MAD_METHOD_GET ? pma_query_via(data, dest, port, timeout, id, srcport) :
+			performance_reset_via(data, dest, port, mask, timeout, id, srcport);
+
+	if (method == IB_MAD_METHOD_SET) {
+		mask = mask ? mask : ~0u;
+		memset(data, 0, IB_MAD_SIZE);
+		mad_set_field(data, 0, IB_PC_COUNTER_SELECT_F, mask & 0xffff);
+		if (id == IB_GSI_PORT_COUNTERS_EXT)
+			mad_set_field(data, 0, IB_PC_EXT_COUNTER_SELECT2_F, mask >> 16);
+		else
+			mad_set_field(data, 0, IB_PC_COUNTER_SELECT2_F, mask >> 16 & 0xff);
+	}
+	mad_set_field(data, 0, IB_PC_PORT_SELECT_F, (uint32_t)port & 0xff);
+	if (!dest->qp)
+		dest->qp = 1;
+	if (!dest->qkey)
+		dest->qkey = IB_DEFAULT_QP1_QKEY;
+	memset(&rpc, 0, sizeof rpc);
+	rpc.mgtclass = IB_PERFORMANCE_CLASS;
+	rpc.method = method;
+	rpc.attr.id = id;
+	rpc.timeout = (int)timeout;
+	rpc.dataoffs = IB_PC_DATA_OFFS;
+	rpc.datasz = IB_PC_DATA_SZ;
+	return (uint8_t *)madrpc(&rpc, dest, data, data);
+}
+
+/* == retired: Calls that the C library no longer has
+ *
+ * They are inline, and use only what the C library still exports. So a program that finds them
+ * when it is configured still runs on either library.
+ */
+
 /**
- * Calls perf_classportinfo_query_via() on the global port.
+ * Returns the class of an agent of the global port, or -1 with EINVAL if it is unknown.
  */
 __attribute__((deprecated))
-uint8_t *perf_classportinfo_query(void *rcvbuf,
-                                  ib_portid_t *dest,
-                                  int port,
-                                  unsigned int timeout);
+static inline int mad_agent_class(int agent)
+{
+	int mgmt;
+
+	for (mgmt = 1; agent >= 0 && mgmt <= 0xff; mgmt++)
+		if (mad_class_agent(mgmt) == agent)
+			return mgmt;
+	/* No class has this number. */
+	return mad_class_agent(0x101);
+}
 
 /**
  * Calls pma_query_via() for ClassPortInfo; a null `srcport` is the global port.
  */
 __attribute__((deprecated))
-uint8_t *perf_classportinfo_query_via(void *rcvbuf,
-                                      ib_portid_t *dest,
-                                      int port,
-                                      unsigned int timeout,
-                                      const struct ibmad_port *srcport);
+static inline uint8_t *perf_classportinfo_query_via(void *rcvbuf, ib_portid_t *dest, int port,
+	unsigned timeout, const struct ibmad_port *srcport)
+{
+	return ibmad_retired_pma_(IB_MAD_METHOD_GET, CLASS_PORT_INFO, rcvbuf, dest, port, 0, timeout, srcport);
+}
 
 /**
- * Calls port_performance_query_via() on the global port.
+ * Calls perf_classportinfo_query_via() on the global port.
  */
 __attribute__((deprecated))
-uint8_t *port_performance_query(void *rcvbuf,
-                                ib_portid_t *dest,
-                                int port,
-                                unsigned int timeout);
+static inline uint8_t *perf_classportinfo_query(void *rcvbuf, ib_portid_t *dest, int port, unsigned timeout)
+{
+	return perf_classportinfo_query_via(rcvbuf, dest, port, timeout, NULL);
+}
 
 /**
  * Calls pma_query_via() for PortCounters; a null `srcport` is the global port.
  */
 __attribute__((deprecated))
-uint8_t *port_performance_query_via(void *rcvbuf,
-                                    ib_portid_t *dest,
-                                    int port,
-                                    unsigned int timeout,
-                                    const struct ibmad_port *srcport);
+static inline uint8_t *port_performance_query_via(void *rcvbuf, ib_portid_t *dest, int port,
+	unsigned timeout, const struct ibmad_port *srcport)
+{
+	return ibmad_retired_pma_(IB_MAD_METHOD_GET, IB_GSI_PORT_COUNTERS, rcvbuf, dest, port, 0, timeout, srcport);
+}
 
 /**
- * Calls port_performance_ext_query_via() on the global port.
+ * Calls port_performance_query_via() on the global port.
  */
 __attribute__((deprecated))
-uint8_t *port_performance_ext_query(void *rcvbuf,
-                                    ib_portid_t *dest,
-                                    int port,
-                                    unsigned int timeout);
+static inline uint8_t *port_performance_query(void *rcvbuf, ib_portid_t *dest, int port, unsigned timeout)
+{
+	return port_performance_query_via(rcvbuf, dest, port, timeout, NULL);
+}
 
 /**
  * Calls pma_query_via() for PortCountersExtended; a null `srcport` is the global port.
  */
 __attribute__((deprecated))
-uint8_t *port_performance_ext_query_via(void *rcvbuf,
-                                        ib_portid_t *dest,
-                                        int port,
-                                        unsigned int timeout,
-                                        const struct ibmad_port *srcport);
+static inline uint8_t *port_performance_ext_query_via(void *rcvbuf, ib_portid_t *dest, int port,
+	unsigned timeout, const struct ibmad_port *srcport)
+{
+	return ibmad_retired_pma_(IB_MAD_METHOD_GET, IB_GSI_PORT_COUNTERS_EXT, rcvbuf, dest, port, 0, timeout, srcport);
+}
 
 /**
- * Calls port_samples_control_query_via() on the global port.
+ * Calls port_performance_ext_query_via() on the global port.
  */
 __attribute__((deprecated))
-uint8_t *port_samples_control_query(void *rcvbuf,
-                                    ib_portid_t *dest,
-                                    int port,
-                                    unsigned int timeout);
+static inline uint8_t *port_performance_ext_query(void *rcvbuf, ib_portid_t *dest, int port, unsigned timeout)
+{
+	return port_performance_ext_query_via(rcvbuf, dest, port, timeout, NULL);
+}
 
 /**
  * Calls pma_query_via() for PortSamplesControl; a null `srcport` is the global port.
  */
 __attribute__((deprecated))
-uint8_t *port_samples_control_query_via(void *rcvbuf,
-                                        ib_portid_t *dest,
-                                        int port,
-                                        unsigned int timeout,
-                                        const struct ibmad_port *srcport);
+static inline uint8_t *port_samples_control_query_via(void *rcvbuf, ib_portid_t *dest, int port,
+	unsigned timeout, const struct ibmad_port *srcport)
+{
+	return ibmad_retired_pma_(IB_MAD_METHOD_GET, IB_GSI_PORT_SAMPLES_CONTROL, rcvbuf, dest, port, 0, timeout, srcport);
+}
 
 /**
- * Calls port_samples_result_query_via() on the global port.
+ * Calls port_samples_control_query_via() on the global port.
  */
 __attribute__((deprecated))
-uint8_t *port_samples_result_query(void *rcvbuf,
-                                   ib_portid_t *dest,
-                                   int port,
-                                   unsigned int timeout);
+static inline uint8_t *port_samples_control_query(void *rcvbuf, ib_portid_t *dest, int port, unsigned timeout)
+{
+	return port_samples_control_query_via(rcvbuf, dest, port, timeout, NULL);
+}
 
 /**
  * Calls pma_query_via() for PortSamplesResult; a null `srcport` is the global port.
  */
 __attribute__((deprecated))
-uint8_t *port_samples_result_query_via(void *rcvbuf,
-                                       ib_portid_t *dest,
-                                       int port,
-                                       unsigned int timeout,
-                                       const struct ibmad_port *srcport);
+static inline uint8_t *port_samples_result_query_via(void *rcvbuf, ib_portid_t *dest, int port,
+	unsigned timeout, const struct ibmad_port *srcport)
+{
+	return ibmad_retired_pma_(IB_MAD_METHOD_GET, IB_GSI_PORT_SAMPLES_RESULT, rcvbuf, dest, port, 0, timeout, srcport);
+}
 
 /**
- * Calls port_performance_reset_via() on the global port.
+ * Calls port_samples_result_query_via() on the global port.
  */
 __attribute__((deprecated))
-uint8_t *port_performance_reset(void *rcvbuf,
-                                ib_portid_t *dest,
-                                int port,
-                                unsigned int mask,
-                                unsigned int timeout);
+static inline uint8_t *port_samples_result_query(void *rcvbuf, ib_portid_t *dest, int port, unsigned timeout)
+{
+	return port_samples_result_query_via(rcvbuf, dest, port, timeout, NULL);
+}
 
 /**
  * Calls performance_reset_via() for PortCounters; a null `srcport` is the global port.
  */
 __attribute__((deprecated))
-uint8_t *port_performance_reset_via(void *rcvbuf,
-                                    ib_portid_t *dest,
-                                    int port,
-                                    unsigned int mask,
-                                    unsigned int timeout,
-                                    const struct ibmad_port *srcport);
+static inline uint8_t *port_performance_reset_via(void *rcvbuf, ib_portid_t *dest, int port,
+	unsigned mask, unsigned timeout, const struct ibmad_port *srcport)
+{
+	return ibmad_retired_pma_(IB_MAD_METHOD_SET, IB_GSI_PORT_COUNTERS, rcvbuf, dest, port, mask, timeout, srcport);
+}
 
 /**
- * Calls port_performance_ext_reset_via() on the global port.
+ * Calls port_performance_reset_via() on the global port.
  */
 __attribute__((deprecated))
-uint8_t *port_performance_ext_reset(void *rcvbuf,
-                                    ib_portid_t *dest,
-                                    int port,
-                                    unsigned int mask,
-                                    unsigned int timeout);
+static inline uint8_t *port_performance_reset(void *rcvbuf, ib_portid_t *dest, int port, unsigned mask, unsigned timeout)
+{
+	return port_performance_reset_via(rcvbuf, dest, port, mask, timeout, NULL);
+}
 
 /**
  * Calls performance_reset_via() for PortCountersExtended; a null `srcport` is the global port.
  */
 __attribute__((deprecated))
-uint8_t *port_performance_ext_reset_via(void *rcvbuf,
-                                        ib_portid_t *dest,
-                                        int port,
-                                        unsigned int mask,
-                                        unsigned int timeout,
-                                        const struct ibmad_port *srcport);
+static inline uint8_t *port_performance_ext_reset_via(void *rcvbuf, ib_portid_t *dest, int port,
+	unsigned mask, unsigned timeout, const struct ibmad_port *srcport)
+{
+	return ibmad_retired_pma_(IB_MAD_METHOD_SET, IB_GSI_PORT_COUNTERS_EXT, rcvbuf, dest, port, mask, timeout, srcport);
+}
+
+/**
+ * Calls port_performance_ext_reset_via() on the global port.
+ */
+__attribute__((deprecated))
+static inline uint8_t *port_performance_ext_reset(void *rcvbuf, ib_portid_t *dest, int port, unsigned mask, unsigned timeout)
+{
+	return port_performance_ext_reset_via(rcvbuf, dest, port, mask, timeout, NULL);
+}
+
+#pragma GCC diagnostic pop
 
 #ifdef __cplusplus
 }

@@ -172,7 +172,7 @@ int madx_queue_set(struct madx_queue *queue, enum madx_queue_option option, unsi
  *
  * `payload` is NULL, or holds `rpc->datasz` bytes that go to `rpc->dataoffs`; in a class with RMPP
  * they may reach past the MAD. The request gets a TID of its own, whatever `rpc->trid` says.
- * Outside subnet management, `to` gets QP 1 and the default Q_Key where it has 0.
+ * Outside subnet management, a `to` with QP 0 gets QP 1, and the default Q_Key where it has 0.
  * Returns 0, or -1 with ENOMEM, or with EINVAL for a null pointer, an address that mad_rpc()
  * refuses or that names no port, a class with no agent on the port, a response method, data that
  * does not fit, or MADX_OMNI_PATH on another link. A long request may also fail with the kernel's errno for the agent it needs.

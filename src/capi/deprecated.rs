@@ -11,7 +11,6 @@ use std::ffi::{c_int, c_uint, c_void};
 use super::boundary::*;
 use super::mad::messages::*;
 use super::mad::opening::Opening;
-use super::mad::performance::*;
 use super::mad::ports::*;
 use super::mad::register::*;
 use super::mad::resolve::*;
@@ -23,19 +22,13 @@ use super::mad::vendor::*;
 use super::report::save_next_request;
 use crate::address::{Gid, PortId};
 use crate::proto::class::SMP_DATA_SIZE;
-use crate::proto::class::performance::*;
 use crate::umad;
 use crate::wire::MethodMask;
-use crate::wire::{Agent, MAD_SIZE};
 
 static GLOBAL: GlobalHandle<Port> = GlobalHandle::new();
 
-fn global() -> Handle<Port> {
+pub(super) fn global() -> Handle<Port> {
     GLOBAL.get()
-}
-
-fn or_global(port: Handle<Port>) -> Handle<Port> {
-    if port.is_null() { global() } else { port }
 }
 
 /// Opens the global port as mad_rpc_open_port() does. On failure it exits the process with 255.
@@ -102,7 +95,7 @@ pub extern "C" fn mad_register_server(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madrpc(
     rpc: RpcPtr,
-    dport: Option<&mut PortId>,
+    dport: Ptr<PortId>,
     payload: *mut c_void,
     rcvdata: *mut c_void,
 ) -> *mut c_void {
@@ -146,7 +139,7 @@ pub extern "C" fn mad_receive(umad: UmadPtr, timeout: c_int) -> *mut c_void {
 /// Calls mad_respond_via() on the global port.
 #[deprecated]
 #[unsafe(no_mangle)]
-pub extern "C" fn mad_respond(umad: UmadPtr, portid: Option<&mut PortId>, rstatus: u32) -> c_int {
+pub extern "C" fn mad_respond(umad: UmadPtr, portid: Ptr<PortId>, rstatus: u32) -> c_int {
     mad_respond_via(umad, portid, rstatus, global())
 }
 
@@ -261,13 +254,6 @@ pub extern "C" fn madrpc_def_timeout() -> c_int {
     mad_get_timeout(Handle::NULL, 0)
 }
 
-/// Returns the class of an agent of the global port, or -1 with EINVAL if it is unknown.
-#[deprecated]
-#[unsafe(no_mangle)]
-pub extern "C" fn mad_agent_class(agent: c_int) -> c_int {
-    entry(|| Ok(required(global().hold()?.class_of(Agent(agent)))?.0.into()))
-}
-
 /// Registers a client for class `mgmt` on the libibumad descriptor `port_id`.
 ///
 /// On the global port it becomes the agent for that class. Returns the agent, or -1 with errno as
@@ -280,191 +266,4 @@ pub extern "C" fn mad_register_port_client(port_id: c_int, mgmt: c_int, rmpp_ver
         port.map_or_else(|| umad::register(port_id, client), |port| port.register(client))
     };
     entry(|| register_client(mgmt, rmpp_version, register).map(|agent| agent.0))
-}
-
-/// Calls perf_classportinfo_query_via() on the global port.
-#[deprecated]
-#[unsafe(no_mangle)]
-pub extern "C" fn perf_classportinfo_query(
-    rcvbuf: Bytes<COUNTERS_SIZE>,
-    dest: Option<&mut PortId>,
-    port: c_int,
-    timeout: c_uint,
-) -> *mut u8 {
-    perf_classportinfo_query_via(rcvbuf, dest, port, timeout, global())
-}
-
-/// Calls pma_query_via() for ClassPortInfo; a null `srcport` is the global port.
-#[deprecated]
-#[unsafe(no_mangle)]
-pub extern "C" fn perf_classportinfo_query_via(
-    rcvbuf: Bytes<COUNTERS_SIZE>,
-    dest: Option<&mut PortId>,
-    port: c_int,
-    timeout: c_uint,
-    srcport: ConstHandle<Port>,
-) -> *mut u8 {
-    pma_query_via(rcvbuf, dest, port, timeout, CLASS_PORT_INFO, or_global(srcport))
-}
-
-/// Calls port_performance_query_via() on the global port.
-#[deprecated]
-#[unsafe(no_mangle)]
-pub extern "C" fn port_performance_query(
-    rcvbuf: Bytes<COUNTERS_SIZE>,
-    dest: Option<&mut PortId>,
-    port: c_int,
-    timeout: c_uint,
-) -> *mut u8 {
-    port_performance_query_via(rcvbuf, dest, port, timeout, global())
-}
-
-/// Calls pma_query_via() for PortCounters; a null `srcport` is the global port.
-#[deprecated]
-#[unsafe(no_mangle)]
-pub extern "C" fn port_performance_query_via(
-    rcvbuf: Bytes<COUNTERS_SIZE>,
-    dest: Option<&mut PortId>,
-    port: c_int,
-    timeout: c_uint,
-    srcport: ConstHandle<Port>,
-) -> *mut u8 {
-    pma_query_via(rcvbuf, dest, port, timeout, PORT_COUNTERS, or_global(srcport))
-}
-
-/// Calls port_performance_ext_query_via() on the global port.
-#[deprecated]
-#[unsafe(no_mangle)]
-pub extern "C" fn port_performance_ext_query(
-    rcvbuf: Bytes<COUNTERS_SIZE>,
-    dest: Option<&mut PortId>,
-    port: c_int,
-    timeout: c_uint,
-) -> *mut u8 {
-    port_performance_ext_query_via(rcvbuf, dest, port, timeout, global())
-}
-
-/// Calls pma_query_via() for PortCountersExtended; a null `srcport` is the global port.
-#[deprecated]
-#[unsafe(no_mangle)]
-pub extern "C" fn port_performance_ext_query_via(
-    rcvbuf: Bytes<COUNTERS_SIZE>,
-    dest: Option<&mut PortId>,
-    port: c_int,
-    timeout: c_uint,
-    srcport: ConstHandle<Port>,
-) -> *mut u8 {
-    pma_query_via(rcvbuf, dest, port, timeout, PORT_COUNTERS_EXTENDED, or_global(srcport))
-}
-
-/// Calls port_samples_control_query_via() on the global port.
-#[deprecated]
-#[unsafe(no_mangle)]
-pub extern "C" fn port_samples_control_query(
-    rcvbuf: Bytes<COUNTERS_SIZE>,
-    dest: Option<&mut PortId>,
-    port: c_int,
-    timeout: c_uint,
-) -> *mut u8 {
-    port_samples_control_query_via(rcvbuf, dest, port, timeout, global())
-}
-
-/// Calls pma_query_via() for PortSamplesControl; a null `srcport` is the global port.
-#[deprecated]
-#[unsafe(no_mangle)]
-pub extern "C" fn port_samples_control_query_via(
-    rcvbuf: Bytes<COUNTERS_SIZE>,
-    dest: Option<&mut PortId>,
-    port: c_int,
-    timeout: c_uint,
-    srcport: ConstHandle<Port>,
-) -> *mut u8 {
-    pma_query_via(rcvbuf, dest, port, timeout, PORT_SAMPLES_CONTROL, or_global(srcport))
-}
-
-/// Calls port_samples_result_query_via() on the global port.
-#[deprecated]
-#[unsafe(no_mangle)]
-pub extern "C" fn port_samples_result_query(
-    rcvbuf: Bytes<COUNTERS_SIZE>,
-    dest: Option<&mut PortId>,
-    port: c_int,
-    timeout: c_uint,
-) -> *mut u8 {
-    port_samples_result_query_via(rcvbuf, dest, port, timeout, global())
-}
-
-/// Calls pma_query_via() for PortSamplesResult; a null `srcport` is the global port.
-#[deprecated]
-#[unsafe(no_mangle)]
-pub extern "C" fn port_samples_result_query_via(
-    rcvbuf: Bytes<COUNTERS_SIZE>,
-    dest: Option<&mut PortId>,
-    port: c_int,
-    timeout: c_uint,
-    srcport: ConstHandle<Port>,
-) -> *mut u8 {
-    pma_query_via(rcvbuf, dest, port, timeout, PORT_SAMPLES_RESULT, or_global(srcport))
-}
-
-/// Calls port_performance_reset_via() on the global port.
-#[deprecated]
-#[unsafe(no_mangle)]
-pub extern "C" fn port_performance_reset(
-    rcvbuf: Bytes<MAD_SIZE>,
-    dest: Option<&mut PortId>,
-    port: c_int,
-    mask: c_uint,
-    timeout: c_uint,
-) -> *mut u8 {
-    port_performance_reset_via(rcvbuf, dest, port, mask, timeout, global())
-}
-
-/// Calls performance_reset_via() for PortCounters; a null `srcport` is the global port.
-#[deprecated]
-#[unsafe(no_mangle)]
-pub extern "C" fn port_performance_reset_via(
-    rcvbuf: Bytes<MAD_SIZE>,
-    dest: Option<&mut PortId>,
-    port: c_int,
-    mask: c_uint,
-    timeout: c_uint,
-    srcport: ConstHandle<Port>,
-) -> *mut u8 {
-    performance_reset_via(rcvbuf, dest, port, mask, timeout, PORT_COUNTERS, or_global(srcport))
-}
-
-/// Calls port_performance_ext_reset_via() on the global port.
-#[deprecated]
-#[unsafe(no_mangle)]
-pub extern "C" fn port_performance_ext_reset(
-    rcvbuf: Bytes<MAD_SIZE>,
-    dest: Option<&mut PortId>,
-    port: c_int,
-    mask: c_uint,
-    timeout: c_uint,
-) -> *mut u8 {
-    port_performance_ext_reset_via(rcvbuf, dest, port, mask, timeout, global())
-}
-
-/// Calls performance_reset_via() for PortCountersExtended; a null `srcport` is the global port.
-#[deprecated]
-#[unsafe(no_mangle)]
-pub extern "C" fn port_performance_ext_reset_via(
-    rcvbuf: Bytes<MAD_SIZE>,
-    dest: Option<&mut PortId>,
-    port: c_int,
-    mask: c_uint,
-    timeout: c_uint,
-    srcport: ConstHandle<Port>,
-) -> *mut u8 {
-    performance_reset_via(
-        rcvbuf,
-        dest,
-        port,
-        mask,
-        timeout,
-        PORT_COUNTERS_EXTENDED,
-        or_global(srcport),
-    )
 }

@@ -81,28 +81,42 @@ pub unsafe fn set_handler(function: LogFunction, context: *mut c_void) {
 
 #[cold]
 pub fn line(level: Level, tag: &str, message: fmt::Arguments) {
-    thread_local! {
-        /// A handler whose own calls fail must not recurse without end.
-        static DEPTH: Cell<u8> = const { Cell::new(0) };
-    }
-    let prefix = if level == Level::Panic { "ibpanic" } else { "ibwarn" };
-    let line = Line::<1024>::new(|text| {
-        let _ = write!(text, "{prefix}: [{}] {tag}: {message}", std::process::id());
-    });
     let [function, context] = HANDLER.load();
     // SAFETY: `set_handler` stored a `LogFunction` here, and null is `None`.
     let function = unsafe { std::mem::transmute::<*mut c_void, LogFunction>(function) };
-    let depth = DEPTH.replace(DEPTH.get() + 1);
+    let prefix = if level == Level::Panic { "ibpanic" } else { "ibwarn" };
+    let line = Line::<1024>::new(|text| {
+        text.within(text.room() - 1, |text| {
+            let _ = write!(text, "{prefix}: [{}] {tag}: {message}", std::process::id());
+        });
+        text.push(if function.is_none() { "\n" } else { "" });
+    });
     match function {
+        // Not `fprintf`, for which glibc takes 8 KB of stack on an unbuffered stream.
         // SAFETY: the line is terminated, and `stderr` is always a stream.
-        None => drop(unsafe { libc::fprintf(stderr, c"%s\n".as_ptr(), line.as_ptr()) }),
-        // SAFETY: `set_handler` got this function with this context, for any thread to call.
-        Some(function) if depth < 2 => unsafe {
-            function(context, level.priority(), line.as_ptr())
-        },
-        Some(_) => {}
+        None => _ = unsafe { libc::fputs(line.as_ptr(), stderr) },
+        Some(function) => unless_nested_twice(line.as_ptr().addr(), || {
+            // SAFETY: `set_handler` got this function with this context, for any thread to call.
+            unsafe { function(context, level.priority(), line.as_ptr()) }
+        }),
     }
-    DEPTH.set(depth);
+}
+
+/// A handler whose own calls fail must not recurse without end. A count would stay up after a
+/// handler has left by `longjmp`, so each call is known by the address of its `frame`: only one that
+/// lies further up the stack can still be running.
+fn unless_nested_twice(frame: usize, call_handler: impl FnOnce()) {
+    thread_local! {
+        static FRAMES: Cell<[usize; 2]> = const { Cell::new([0; 2]) };
+    }
+    let running = FRAMES.get().map(|earlier| if earlier > frame { earlier } else { 0 });
+    match running {
+        [0, _] => FRAMES.set([frame, 0]),
+        [outer, 0] => FRAMES.set([outer, frame]),
+        _ => return,
+    }
+    call_handler();
+    FRAMES.set(running);
 }
 
 /// An `errno` in the C library's words.

@@ -17,6 +17,7 @@ mod mad;
 mod madx;
 
 mod deprecated;
+mod retired;
 
 #[cfg(test)]
 mod headers;

@@ -1,11 +1,13 @@
 //! The core's events as the lines that users of the C library know.
 
 use std::ffi::c_void;
+use std::fmt::Display;
 use std::ptr;
 
 use super::atomic_pair::AtomicPair;
+use super::environment;
 use super::log::{Cause, Level, say};
-use crate::capture;
+use crate::capture::{self, Trouble};
 use crate::error::Error;
 use crate::event::{Call, Event};
 use crate::field::Format;
@@ -149,10 +151,28 @@ fn show(what: &str, packet: &Packet) {
 }
 
 /// Call it with no lock held.
+#[inline]
 pub fn capture_trouble() {
     if let Some(trouble) = capture::new_trouble() {
-        say!(Warning, "libibmad", "LIBIBMAD_CAPTURE: not recording to {trouble}");
+        warn_of_capture(trouble);
     }
+}
+
+#[cold]
+fn warn_of_capture(trouble: Trouble) {
+    environment::with_capture_name(|name| {
+        let warn = |reason: &dyn Display| {
+            let name = Lossy(name.trim_ascii());
+            say!(Warning, "libibmad", "LIBIBMAD_CAPTURE: not recording to {name}: {reason}")
+        };
+        match trouble {
+            Trouble::SymbolicLink => warn(&"it is a symbolic link"),
+            Trouble::NotRegular => warn(&"it is not a regular file"),
+            Trouble::Replaced => warn(&"it was replaced while being opened"),
+            Trouble::Full => warn(&"it is at LIBIBMAD_CAPTURE_LIMIT, until it is emptied"),
+            Trouble::System(errno) => warn(&Cause(errno)),
+        }
+    });
 }
 
 #[cold]

@@ -1,93 +1,82 @@
-//! Records the MADs of a port in a file for Wireshark. A failure ends the recording, and no call.
+//! Records the MADs of a port in a file for Wireshark. A failure costs MADs in the file, and no call.
+//!
+//! Opening and recording take a lock, so the thread must not be cancelled in them, nor run a signal
+//! handler there.
 
 mod file;
+mod lock;
 mod pcap;
+mod trouble;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use file::CaptureFile;
+pub use file::Limits;
+use pcap::Passage;
 pub use pcap::{Direction, Endpoint};
+pub use trouble::{Trouble, new_trouble};
 
+use crate::error::Errno;
+use crate::memory::try_with_capacity;
 use crate::proto::rmpp;
 use crate::wire::{Mad, Packet};
 
-/// Why this process records no more. It waits to be told, since packets are sent under locks.
-static TROUBLE: OnceLock<String> = OnceLock::new();
-static TROUBLE_IS_NEW: AtomicBool = AtomicBool::new(false);
-
 pub struct Capture {
-    path: PathBuf,
     file: CaptureFile,
     local: Endpoint,
 }
 
 impl Capture {
-    /// `%p` in the name is the process id. The file stays within what `size_limit` says at the time.
-    pub fn open(name: &OsStr, size_limit: fn() -> u64, local: Endpoint) -> Option<Self> {
-        let path = expand(name, std::process::id());
-        let file = attempt(&path, || CaptureFile::open(&path, size_limit))?;
-        Some(Self { path, file, local })
+    /// `%p` in the name is the process id.
+    pub fn open(name: &[u8], limits: Limits, local: Endpoint) -> Option<Self> {
+        let file = expand(name, std::process::id())
+            .and_then(|path| CaptureFile::open(OsStr::from_bytes(&path).as_ref(), limits));
+        file.map(|file| Self { file, local }).map_err(Trouble::note).ok()
     }
 
     #[cold]
     pub fn record(&self, when: SystemTime, direction: Direction, packet: &Packet) {
         let when = when.duration_since(UNIX_EPOCH).unwrap_or_default();
-        let append = |mad: &Mad| {
-            self.file.append(&pcap::record(when, direction, self.local, &packet.header.route, mad))
+        let passage = Passage { when, direction, local: self.local, route: packet.header.route };
+        let (mad, version) = (&packet.mad, packet.mad.base_version());
+        let append = |headers: &Mad, offset, data: &[u8]| {
+            self.file.append(passage.record(headers, offset, data).parts())
         };
-        let class = packet.mad.class();
-        attempt(&self.path, || {
-            match packet.bytes().ok().filter(|_| packet.is_several_mads() && class.has_rmpp()) {
-                // The kernel has put it together, but only single MADs can be decoded.
-                Some(bytes) => rmpp::segments(&packet.mad, &bytes[packet.mad.data_offset()..])
-                    .try_for_each(|(mut segment, part)| {
-                        let area = &mut segment[packet.mad.data_offset()..];
-                        area.iter_mut().zip(part).for_each(|(to, from)| *to = *from);
-                        append(&segment)
-                    }),
-                None => append(&packet.mad),
+        let appended = match packet.bytes() {
+            // The kernel has put it together, but only single MADs can be decoded.
+            Ok(bytes) if packet.is_several_mads() && mad.class().has_rmpp() => {
+                let offset = mad.data_offset();
+                rmpp::segments(mad, &bytes[offset..])
+                    .try_for_each(|(segment, part)| append(&segment, offset, part))
             }
-        });
+            Ok(bytes) => {
+                let one_mad = &bytes[..bytes.len().min(version.max_mad_size())];
+                append(mad, 0, one_mad)
+            }
+            // There was no memory for the rest.
+            Err(_) => append(mad, 0, &mad[..]),
+        };
+        appended.unwrap_or_else(Trouble::note);
     }
 }
 
-/// The file and the reason, once, after recording has failed.
-pub fn new_trouble() -> Option<&'static String> {
-    let is_new =
-        TROUBLE_IS_NEW.load(Ordering::Relaxed) && TROUBLE_IS_NEW.swap(false, Ordering::Acquire);
-    is_new.then(|| TROUBLE.get())?
-}
-
-fn attempt<T>(path: &Path, work: impl FnOnce() -> std::io::Result<T>) -> Option<T> {
-    if TROUBLE.get().is_some() {
-        return None;
-    }
-    work()
-        .inspect_err(|error| {
-            if TROUBLE.set(format!("{}: {error}", path.display())).is_ok() {
-                TROUBLE_IS_NEW.store(true, Ordering::Release);
-            }
-        })
-        .ok()
-}
-
-fn expand(name: &OsStr, pid: u32) -> PathBuf {
-    let (mut rest, mut path) = (name.as_bytes().trim_ascii(), Vec::new());
+fn expand(name: &[u8], pid: u32) -> Result<Vec<u8>, Trouble> {
+    let mut digits = itoa::Buffer::new();
+    let (mut rest, pid) = (name.trim_ascii(), digits.format(pid).as_bytes());
+    let mut path =
+        try_with_capacity(rest.len() * pid.len()).map_err(|_| Trouble::System(Errno::ENOMEM))?;
     while let [first, others @ ..] = rest {
         rest = others;
         if let (b'%', [b'p' | b'P', after @ ..]) = (first, others) {
-            path.extend(itoa::Buffer::new().format(pid).as_bytes());
+            path.extend(pid);
             rest = after;
         } else {
             path.push(*first);
         }
     }
-    OsStr::from_bytes(&path).into()
+    Ok(path)
 }
 
 #[cfg(test)]
@@ -96,7 +85,7 @@ mod tests {
     fn names_are_read_as_people_type_them() {
         let names = [("a.%p", "a.7"), (" a b%P\r\n", "a b7"), ("%p%p", "77"), ("5%%x%", "5%%x%")];
         for (name, path) in names {
-            assert_eq!(super::expand(name.as_ref(), 7).to_str(), Some(path));
+            assert_eq!(super::expand(name.as_bytes(), 7), Ok(path.into()));
         }
     }
 }

@@ -1,21 +1,23 @@
-//! A MAD as the InfiniBand packet that might have carried it, in a pcap file.
+//! A MAD as the InfiniBand or Omni-Path packet that might have carried it, in a pcap file.
 //!
 //! Wireshark decodes InfiniBand inside ERF records, but not under pcap's own link type for it.
 
 use std::time::Duration;
 
 use crate::address::{DEFAULT_QKEY, Gid};
-use crate::wire::{Class, MAD_SIZE, Mad, Route};
+use crate::text::{Line, Text};
+use crate::wire::{BaseVersion, Class, MAD_SIZE, Mad, Route};
 
 const LINK_TYPE_ERF: u32 = 197;
 const ERF_INFINIBAND: u8 = 21;
+const ERF_OMNI_PATH_9B: u8 = 29;
 const ERF_VARYING_LENGTH: u8 = 4;
 const ERF_HEADER: usize = 16;
 
 const LRH: usize = 8;
 const GRH: usize = 40;
-/// BTH, DETH, the MAD and ICRC.
-const TRANSPORT: usize = 12 + 8 + MAD_SIZE + 4;
+const BTH_AND_DETH: usize = 12 + 8;
+const ICRC: usize = 4;
 const VCRC: usize = 2;
 const UD_SEND_ONLY: u8 = 0x64;
 
@@ -32,72 +34,103 @@ pub struct Endpoint {
     pub gid: Gid,
 }
 
-pub fn file_header() -> Vec<u8> {
-    let (magic, version, longest) = (0xa1b2_c3d4, 2 | 4 << 16, 0xffff);
-    [magic, version, 0, 0, longest, LINK_TYPE_ERF].map(u32::to_le_bytes).as_flattened().into()
+pub fn file_header() -> &'static [u8] {
+    const fn word(value: u32) -> [u8; 4] {
+        value.to_le_bytes()
+    }
+    const MAGIC: [u8; 4] = word(0xa1b2_c3d4);
+    const VERSION: [u8; 4] = word(2 | 4 << 16);
+    const LONGEST: [u8; 4] = word(0xffff);
+    const { &[MAGIC, VERSION, [0; 4], [0; 4], LONGEST, word(LINK_TYPE_ERF)] }.as_flattened()
 }
 
-/// `when` counts from 1970, and `route` names the peer.
-pub fn record(
-    when: Duration,
-    direction: Direction,
-    local: Endpoint,
-    route: &Route,
-    mad: &Mad,
-) -> Vec<u8> {
-    let packet = packet(direction, local, route, mad);
-    let size = ERF_HEADER + packet.len();
-    let fraction = (u64::from(when.subsec_nanos()) << 32) / 1_000_000_000;
-    let pcap = [when.as_secs() as u32, when.subsec_micros(), size as u32, size as u32];
-    [
-        pcap.map(u32::to_le_bytes).as_flattened(),
-        &(when.as_secs() << 32 | fraction).to_le_bytes(),
-        &[ERF_INFINIBAND, ERF_VARYING_LENGTH | direction as u8],
-        &(size as u16).to_be_bytes(),
-        &[0; 2],
-        &(packet.len() as u16).to_be_bytes(),
-        &packet,
-    ]
-    .concat()
+/// One MAD's way through the port.
+pub struct Passage {
+    /// From 1970.
+    pub when: Duration,
+    pub direction: Direction,
+    pub local: Endpoint,
+    /// It names the peer.
+    pub route: Route,
 }
 
-/// The P_Key, the sequence number and the checksums are made up.
-fn packet(direction: Direction, local: Endpoint, route: &Route, mad: &Mad) -> Vec<u8> {
-    let (peer, class) = (route.port_id(), mad.class());
-    let is_smp = class.is_smp();
-    // A directed route has the permissive LID at both ends.
-    let own_lid = match class {
-        Class::DIRECTED_SMP if route.lid == [0xff; 2] => route.lid,
-        _ => local.lid.to_be_bytes(),
-    };
-    let ours = (own_lid, local.gid, u32::from(!is_smp).to_be_bytes());
-    let theirs = (route.lid, route.gid, route.qp);
-    let ((from_lid, from_gid, from_qp), (to_lid, to_gid, to_qp), qkey) = match direction {
-        Direction::Sent => (ours, theirs, peer.qkey),
-        Direction::Received => (theirs, ours, if is_smp { 0 } else { DEFAULT_QKEY }),
-    };
-    let (next_header, global) = if route.grh_present != 0 { (3, GRH) } else { (2, 0) };
-    let grh = [
-        &[0x60, 0, 0, 0][..],
-        &(TRANSPORT as u16).to_be_bytes(),
-        &[0x1b, route.hop_limit],
-        &from_gid,
-        &to_gid,
-    ]
-    .concat();
-    [
-        &[if is_smp { 15 << 4 } else { 0 }, route.sl << 4 | next_header][..],
-        &to_lid,
-        &(((LRH + global + TRANSPORT) / 4) as u16).to_be_bytes(),
-        &from_lid,
-        &grh[..global],
-        &[UD_SEND_ONLY, 0, 0xff, 0xff],
-        &to_qp,
-        &[0; 4],
-        &qkey.to_be_bytes(),
-        &from_qp,
-        &mad.0,
-        &[0; 4 + VCRC],
-    ]
-    .concat()
+/// In parts, so that a long MAD needs no copy.
+pub struct Record<'a> {
+    /// It has room for all headers, from pcap's to those of a segment.
+    headers: Line<MAD_SIZE>,
+    data: &'a [u8],
+    zeros: usize,
+}
+
+impl Record<'_> {
+    pub fn parts(&self) -> [&[u8]; 3] {
+        [self.headers.bytes(), self.data, &[0; MAD_SIZE + ICRC + VCRC][..self.zeros]]
+    }
+}
+
+impl Passage {
+    /// Of the MAD that has `data` after the first `offset` bytes of `mad`.
+    pub fn record<'a>(&self, mad: &Mad, offset: usize, data: &'a [u8]) -> Record<'a> {
+        let used = offset + data.len();
+        let (erf_type, mad_size, vcrc) = match mad.base_version() {
+            BaseVersion::InfiniBand => (ERF_INFINIBAND, MAD_SIZE, VCRC),
+            BaseVersion::OmniPath => (ERF_OMNI_PATH_9B, used, 0),
+        };
+        let padded = mad_size.next_multiple_of(4);
+        let on_wire = LRH + self.grh_size() + BTH_AND_DETH + padded + ICRC + vcrc;
+        let headers = Line::new(|bytes| {
+            self.emit_record_headers(bytes, erf_type, on_wire);
+            self.emit_packet_headers(bytes, mad.class(), mad_size);
+            bytes.push(&mad[..offset]);
+        });
+        Record { headers, data, zeros: padded - used + ICRC + vcrc }
+    }
+
+    fn grh_size(&self) -> usize {
+        if self.route.grh_present != 0 { GRH } else { 0 }
+    }
+
+    fn emit_record_headers(&self, bytes: &mut Text, erf_type: u8, on_wire: usize) {
+        let (when, size) = (self.when, ERF_HEADER + on_wire);
+        let fraction = (u64::from(when.subsec_nanos()) << 32) / 1_000_000_000;
+        let pcap = [when.as_secs() as u32, when.subsec_micros(), size as u32, size as u32];
+        bytes.push(pcap.map(u32::to_le_bytes).as_flattened());
+        bytes.push((when.as_secs() << 32 | fraction).to_le_bytes());
+        bytes.push([erf_type, ERF_VARYING_LENGTH | self.direction as u8]);
+        bytes.push([size as u16, 0, on_wire as u16].map(u16::to_be_bytes).as_flattened());
+    }
+
+    /// LRH, GRH, BTH and DETH. The P_Key and the sequence number are made up.
+    fn emit_packet_headers(&self, bytes: &mut Text, class: Class, mad_size: usize) {
+        let Self { route, local, .. } = self;
+        let is_smp = class.is_smp();
+        // A directed route has the permissive LID at both ends.
+        let own_lid = match class {
+            Class::DIRECTED_SMP if route.lid == [0xff; 2] => route.lid,
+            _ => local.lid.to_be_bytes(),
+        };
+        let ours = (own_lid, local.gid, u32::from(!is_smp).to_be_bytes());
+        let theirs = (route.lid, route.gid, route.qp);
+        let ((from_lid, from_gid, from_qp), (to_lid, to_gid, to_qp), qkey) = match self.direction {
+            Direction::Sent => (ours, theirs, route.port_id().qkey),
+            Direction::Received => (theirs, ours, if is_smp { 0 } else { DEFAULT_QKEY }),
+        };
+        let (grh, padding) = (self.grh_size(), mad_size.next_multiple_of(4) - mad_size);
+        let transport = BTH_AND_DETH + mad_size + padding + ICRC;
+        let (lane, next_header) = (if is_smp { 15 } else { 0 }, if grh != 0 { 3 } else { 2 });
+
+        bytes.push([lane << 4, route.sl << 4 | next_header]);
+        bytes.push(
+            [to_lid, (((LRH + grh + transport) / 4) as u16).to_be_bytes(), from_lid].as_flattened(),
+        );
+        if grh != 0 {
+            bytes.push([0x60, 0, 0, 0]);
+            bytes.push((transport as u16).to_be_bytes());
+            bytes.push([0x1b, route.hop_limit]);
+            bytes.push([from_gid, to_gid].as_flattened());
+        }
+        let bth = [[UD_SEND_ONLY, (padding as u8) << 4, 0xff, 0xff], to_qp, [0; 4]];
+        bytes.push(bth.as_flattened());
+        bytes.push([qkey.to_be_bytes(), from_qp].as_flattened());
+    }
 }

@@ -5,6 +5,7 @@ use crate::error::{Error, Result};
 use crate::field::*;
 
 const DEFAULT_PREFIX: u64 = 0xfe80 << 48;
+const SHORTEST_TIMEOUT_MS: i32 = 50;
 
 /// How an address is written: `enum MAD_DEST`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,15 +106,18 @@ impl LocalPort {
     }
 }
 
-/// Puts the subnet manager that a PortInfo names into `sm`. Where there is none, `sm` still gets
-/// the LID that stands in its place, as in the C library.
-pub fn subnet_manager(port_info: &[u8], sm: &mut PortId) -> Result<()> {
-    sm.lid = IB_PORT_SMLID_F.get(port_info) as i32;
-    if !is_unicast(sm.lid.into()) {
-        return Err(Error::NoSubnetManager);
+/// The subnet manager that a PortInfo names.
+pub fn subnet_manager(port_info: &[u8]) -> Result<PortId> {
+    match IB_PORT_SMLID_F.get(port_info) as u16 {
+        lid if !is_unicast(lid.into()) => Err(Error::NoSubnetManager),
+        lid => Ok(PortId { sl: IB_PORT_SMSL_F.get(port_info) as u8, ..PortId::at(lid) }),
     }
-    sm.sl = IB_PORT_SMSL_F.get(port_info) as u8;
-    Ok(())
+}
+
+/// The timeout of a look-up's queries, where 0 takes the port's. The C library ignores the caller's,
+/// so a program that works may pass -1 or a number of seconds.
+pub fn timeout_ms(of_caller: i32) -> i32 {
+    if of_caller < SHORTEST_TIMEOUT_MS { 0 } else { of_caller }
 }
 
 /// The GID from which a look-up by GUID asks for a path.

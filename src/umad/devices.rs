@@ -1,14 +1,19 @@
 //! Finding devices. Even sysfs is read through libibumad, because ibsim fakes it only there.
 
-use std::ffi::{CStr, CString};
-use std::sync::LazyLock;
+use std::ffi::{CStr, c_char, c_void};
+use std::fmt;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use super::{Refusal, ffi};
+use crate::text::{Line, Lossy};
+
+/// A longer name is cut, and is still too long for any device (`IB_DEVICE_NAME_MAX` in Linux).
+type DeviceName = Line<80>;
 
 /// A port as the program names it: none and 0 let libibumad choose.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct PortName {
-    pub device: Option<CString>,
+    pub device: Option<DeviceName>,
     pub number: i32,
 }
 
@@ -18,41 +23,69 @@ pub struct Pair {
     pub gsi: Option<PortName>,
 }
 
-/// Looked up at run time, so that one binary serves old and new libibumad.
-static FIND_PAIR: LazyLock<Option<ffi::FindPair>> = LazyLock::new(|| {
+/// Looked up at run time, so that one binary serves old and new libibumad. Threads that come at
+/// once each look, so that none waits for another.
+fn pair_lookup() -> Option<ffi::FindPair> {
+    const UNKNOWN: *mut c_void = std::ptr::dangling_mut();
+    static SYMBOL: AtomicPtr<c_void> = AtomicPtr::new(UNKNOWN);
     // SAFETY: the name is a C string, and the symbol, if there is one, has this type.
     unsafe {
-        let symbol = libc::dlsym(libc::RTLD_DEFAULT, c"umad_get_smi_gsi_pair_by_ca_name".as_ptr());
-        if symbol.is_null() {
-            // The program's next dlerror() must not report our miss.
-            libc::dlerror();
+        if SYMBOL.load(Relaxed) == UNKNOWN {
+            let name = c"umad_get_smi_gsi_pair_by_ca_name";
+            let symbol = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+            if symbol.is_null() {
+                // The program's next dlerror() must not report our miss.
+                libc::dlerror();
+            }
+            SYMBOL.store(symbol, Relaxed);
         }
-        std::mem::transmute(symbol)
+        std::mem::transmute(SYMBOL.load(Relaxed))
     }
-});
+}
 
 /// Every device, each with a port that it has.
-pub(super) fn all() -> Vec<PortName> {
+pub(super) fn all() -> impl Iterator<Item = PortName> {
     let mut names = [[0; ffi::NAME_SIZE]; 64];
     // SAFETY: there is room for this many names.
     let count = unsafe { ffi::umad_get_cas_names(names.as_mut_ptr(), names.len() as i32) };
     // Where there is no device, libibumad makes up a name. A switch has only port 0.
-    let existing = |name: &[u8; ffi::NAME_SIZE]| {
+    (0..names.len().min(count.max(0) as usize)).filter_map(move |index| {
         (0..=1)
-            .filter_map(|number| PortName::found(name, number))
+            .filter_map(|number| PortName::found(&names[index], number))
             .find(|port| port.info().is_some())
-    };
-    names.iter().take(count.max(0) as usize).filter_map(existing).collect()
+    })
+}
+
+impl fmt::Display for PortName {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}:{}", self.device_or("(null)"), self.number)
+    }
 }
 
 impl PortName {
-    fn found(device: &[u8], number: i32) -> Option<Self> {
-        let device = CStr::from_bytes_until_nul(device).ok().filter(|device| !device.is_empty())?;
-        Some(Self { device: Some(device.into()), number })
+    /// Of no port.
+    pub const NONE: Self = Self { device: Some(Line::EMPTY), number: 0 };
+
+    pub fn new(device: Option<&CStr>, number: i32) -> Self {
+        Self { device: device.map(|name| Line::new(|text| text.push(name.to_bytes()))), number }
     }
 
-    pub(super) fn device_pointer(&self) -> *const std::ffi::c_char {
-        self.device.as_deref().map_or(std::ptr::null(), CStr::as_ptr)
+    fn found(device: &[u8], number: i32) -> Option<Self> {
+        let device = CStr::from_bytes_until_nul(device).ok().filter(|device| !device.is_empty())?;
+        Some(Self::new(Some(device), number))
+    }
+
+    pub fn device_or<'a>(&'a self, none: &'a str) -> Lossy<'a> {
+        Lossy(self.device.as_ref().map_or(none.as_bytes(), Line::bytes))
+    }
+
+    pub(super) fn device_pointer(&self) -> *const c_char {
+        self.device.as_ref().map_or(std::ptr::null(), Line::as_ptr)
+    }
+
+    /// With the device and the number that libibumad chooses where this leaves them open.
+    pub(super) fn chosen(&self) -> Option<Self> {
+        self.info().and_then(|info| Self::found(&info.device, info.number))
     }
 
     pub(super) fn info(&self) -> Option<ffi::PortInfo> {
@@ -68,10 +101,9 @@ impl PortName {
     }
 
     pub fn pair(&self, needs_smi: bool) -> Result<Pair, Refusal> {
-        let Some(find_pair) = *FIND_PAIR else {
-            let named = self.info().and_then(|info| Self::found(&info.device, info.number));
+        let Some(find_pair) = pair_lookup() else {
             // If libibumad cannot describe the port, opening it gives the reason.
-            let port = named.unwrap_or_else(|| self.clone());
+            let port = self.chosen().unwrap_or_else(|| self.clone());
             return Ok(Pair { smi: Some(port.clone()), gsi: Some(port) });
         };
         let number = u8::try_from(self.number).map_err(|_| Refusal::NO_DEVICE)?;

@@ -14,6 +14,8 @@ pub struct CaPair {
     pub smi_port: u32,
     pub gsi_name: [u8; NAME_SIZE],
     pub gsi_port: u32,
+    /// libibumad fills the whole struct, and has changed its size before.
+    spare: [u64; 32],
 }
 
 /// `UMAD_USER_RMPP`.
@@ -54,6 +56,14 @@ pub struct PortInfo {
 impl PortInfo {
     pub fn is_ethernet(&self) -> bool {
         self.link_layer.starts_with(b"Ethernet")
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.state == 1
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.device.starts_with(b"ibsim")
     }
 }
 

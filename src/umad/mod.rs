@@ -9,10 +9,11 @@ mod futex;
 mod long;
 mod open_failure;
 
-use std::ffi::{OsStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::time::SystemTime;
 
+use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::time::ClockId;
 use parking_lot::Mutex;
 
@@ -21,7 +22,7 @@ pub use buffer::{BUFFER_SIZE, Buffer};
 pub use devices::PortName;
 pub use open_failure::OpenFailure;
 
-use crate::capture::{Capture, Direction, Endpoint};
+use crate::capture::{Capture, Direction, Endpoint, Limits};
 use crate::error::{Errno, Error, Result, errno_from};
 use crate::time::{SECOND, Time};
 use crate::transport::{PortAttributes, ThreadId, Transport};
@@ -36,9 +37,8 @@ const MOST_AGENTS: usize = 32;
 #[repr(C)]
 pub struct Umad {
     descriptor: AtomicI32,
+    /// The port's own, even when libibumad would now choose another by default.
     name: PortName,
-    /// The device and port that libibumad chose, where the name left that open.
-    chosen: Option<([u8; ffi::NAME_SIZE], c_int)>,
     /// By their numbers.
     agents: Mutex<Vec<Option<Registration>>>,
     capture: Option<Capture>,
@@ -102,30 +102,34 @@ impl Umad {
         let descriptor =
             Refusal::check(|| unsafe { ffi::umad_open_port(name.device_pointer(), name.number) })?;
         let is_whole = name.device.is_some() && name.number != 0;
-        let chosen =
-            (!is_whole).then(|| name.info()).flatten().map(|info| (info.device, info.number));
-        Ok(Self {
-            descriptor: descriptor.into(),
-            name: name.clone(),
-            chosen,
-            agents: Mutex::default(),
-            capture: None,
-        })
+        let chosen = if is_whole { None } else { name.chosen() };
+        Ok(Self::with_descriptor(descriptor, chosen.unwrap_or_else(|| name.clone())))
     }
 
-    /// Records this port's MADs in the named file, as far as that can be written.
-    pub fn capture_to(&mut self, file: &OsStr) {
+    /// Stands in for a port that could not be opened. As in the C library, its descriptor is
+    /// libibumad's negative result, and every use of it fails.
+    pub fn unopened(refusal: Refusal) -> Self {
+        Self::with_descriptor(-(refusal.code as c_int), PortName::NONE)
+    }
+
+    fn with_descriptor(descriptor: c_int, name: PortName) -> Self {
+        Self { descriptor: descriptor.into(), name, agents: Mutex::default(), capture: None }
+    }
+
+    /// Records this port's MADs in the named file, as far as that can be written and up to `size`.
+    pub fn capture_to(&mut self, file: &[u8], size: u64) {
         let local = self.name.info().map_or_else(Endpoint::default, |info| {
             let mut gid = [0; 16];
             gid.copy_from_slice([info.gid_prefix, info.guid].map(u64::to_ne_bytes).as_flattened());
             Endpoint { lid: info.base_lid as u16, gid }
         });
-        self.capture = Capture::open(file, file_size_limit, local);
+        let limits = Limits { size, of_process: file_size_limit };
+        self.capture = uninterrupted(|| Capture::open(file, limits, local));
     }
 
     fn record_arrival(&self, packet: &Packet) {
         if let Some(capture) = self.capture.as_ref().filter(|_| !packet.is_timeout_notice()) {
-            capture.record(SystemTime::now(), Direction::Received, packet);
+            uninterrupted(|| capture.record(SystemTime::now(), Direction::Received, packet));
         }
     }
 
@@ -145,23 +149,32 @@ impl Umad {
         .map_err(Error::Send)
     }
 
-    /// The port's own, even when libibumad would now choose another by default.
     fn own_name(&self) -> (*const c_char, c_int) {
-        match &self.chosen {
-            Some((device, number)) => (device.as_ptr().cast(), *number),
-            None => (self.name.device_pointer(), self.name.number),
-        }
+        (self.name.device_pointer(), self.name.number)
     }
 }
 
-/// For a libibumad call that passes cancellation points with files or memory in its hands.
-fn without_cancellation<R>(work: impl FnOnce() -> R) -> R {
+/// For work that passes cancellation points with files or memory in its hands.
+pub fn without_cancellation<R>(work: impl FnOnce() -> R) -> R {
     const DISABLE: c_int = 1;
     let (mut before, mut ignored) = (0, 0);
     ffi::pthread_setcancelstate(DISABLE, &mut before);
     let result = work();
     ffi::pthread_setcancelstate(before, &mut ignored);
     result
+}
+
+/// For work under a lock of the whole process: no signal handler runs in it either, so none can jump
+/// out of it or call the library.
+#[cold]
+#[inline(never)]
+fn uninterrupted<R>(work: impl FnOnce() -> R) -> R {
+    without_cancellation(|| {
+        let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK);
+        let result = work();
+        let _ = before.map(|mask| mask.thread_set_mask());
+        result
+    })
 }
 
 fn file_size_limit() -> u64 {
@@ -237,7 +250,7 @@ impl Transport for Umad {
             buffer::lend(packet, |umad| unsafe { self.write(&header, umad, len) })?;
         }
         if let Some((capture, when)) = self.capture.as_ref().zip(when) {
-            capture.record(when, Direction::Sent, packet);
+            uninterrupted(|| capture.record(when, Direction::Sent, packet));
         }
         Ok(())
     }
@@ -274,7 +287,7 @@ impl Transport for Umad {
 
     fn close(&self) {
         match self.descriptor.swap(CLOSED, Relaxed) {
-            CLOSED => {}
+            ..0 => {}
             descriptor => _ = without_cancellation(|| ffi::umad_close_port(descriptor)),
         }
     }
@@ -302,5 +315,6 @@ fn read_clock(clock: ClockId) -> Time {
 impl Drop for Umad {
     fn drop(&mut self) {
         self.close();
+        without_cancellation(|| self.capture = None);
     }
 }

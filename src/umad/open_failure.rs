@@ -4,6 +4,7 @@ use std::fmt;
 use std::fs::File;
 use std::path::Path;
 
+use super::Refusal;
 use super::devices::{self, PortName};
 use super::ffi::PortInfo;
 use crate::error::Errno;
@@ -14,69 +15,99 @@ const FIRST_DEVICE_FILE: &str = "/dev/infiniband/umad0";
 
 pub enum OpenFailure {
     NoDevice,
-    /// With the names of the devices that there are.
-    NoSuchPort(String),
+    NoSuchPort,
     NoPermission,
     NoDescriptor,
+    NoSimulatedDescriptor,
     NoModule,
     NoDeviceFile,
     Ethernet,
+    LinkDown,
     NoSubnetManagement,
 }
 
 impl OpenFailure {
-    /// After libibumad has failed to find or open the port, with this `errno`.
-    pub fn to_opening(name: &PortName, needs_smi: bool, errno: Errno) -> Option<Self> {
-        if matches!(errno, Errno::EACCES | Errno::EPERM) {
-            return Some(Self::NoPermission);
-        }
-        // libibumad could then not read sysfs either, and would find no device.
-        if File::open("/")
-            .is_err_and(|error| matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)))
-        {
-            return Some(Self::NoDescriptor);
+    /// After libibumad has failed to find or open the port.
+    pub fn to_opening(name: &PortName, needs_smi: bool, refusal: Refusal) -> Option<Self> {
+        let errno = refusal.error.errno();
+        match errno {
+            Errno::EACCES | Errno::EPERM => return Some(Self::NoPermission),
+            Errno::ENOMEM => return None,
+            // libibumad could then not read sysfs either, and would find no device.
+            _ if is_out_of_descriptors() => return Some(Self::NoDescriptor),
+            _ => {}
         }
         let lacks_smi =
             || name.pair(false).is_ok_and(|pair| pair.smi.is_none() && pair.gsi.is_some());
-        let ports = ports_meant_by(name);
+        let ports = Ports::meant_by(name);
         Some(match errno {
-            _ if ports.is_empty() => Self::among(&devices::all()),
+            _ if ports.infiniband + ports.ethernet == 0 => match devices::all().next() {
+                None => Self::NoDevice,
+                Some(_) => Self::NoSuchPort,
+            },
             _ if needs_smi && lacks_smi() => Self::NoSubnetManagement,
+            // libibumad opens such a port when told to, but may not choose it.
+            _ if refusal.code == Errno::ENODEV && ports.are_down() => Self::LinkDown,
+            // ibsim needs no module, and sets no `errno` when it refuses.
+            _ if ports.are_simulated => Self::NoSimulatedDescriptor,
             _ if !Path::new(UMAD_IN_SYSFS).exists() => Self::NoModule,
             Errno::ENOENT if !Path::new(FIRST_DEVICE_FILE).exists() => Self::NoDeviceFile,
-            _ if ports.iter().all(PortInfo::is_ethernet) => Self::Ethernet,
+            _ if ports.infiniband == 0 => Self::Ethernet,
             _ => return None,
         })
     }
 
     /// After the kernel has refused a client for subnet management, with this `errno`.
     pub fn to_subnet_management(name: &PortName, errno: Errno) -> Option<Self> {
-        match ports_meant_by(name).first() {
-            Some(port) if port.is_ethernet() => Some(Self::Ethernet),
+        match Ports::meant_by(name) {
+            Ports { infiniband: 0, ethernet: 1.., .. } => Some(Self::Ethernet),
             _ => (errno == Errno::EPROTONOSUPPORT).then_some(Self::NoSubnetManagement),
-        }
-    }
-
-    fn among(devices: &[PortName]) -> Self {
-        let names = devices.iter().filter_map(|found| found.device.as_ref()?.to_str().ok());
-        match devices {
-            [] => Self::NoDevice,
-            _ => Self::NoSuchPort(names.collect::<Vec<_>>().join(", ")),
         }
     }
 }
 
-/// The port that libibumad chooses; or, as it passes over Ethernet, those that it may have passed.
-fn ports_meant_by(name: &PortName) -> Vec<PortInfo> {
-    if let Some(chosen) = name.info() {
-        return vec![chosen];
+fn is_out_of_descriptors() -> bool {
+    File::open("/")
+        .is_err_and(|error| matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)))
+}
+
+/// Counts of ports.
+#[derive(Default)]
+struct Ports {
+    ethernet: usize,
+    infiniband: usize,
+    infiniband_down: usize,
+    are_simulated: bool,
+}
+
+impl Ports {
+    /// The port that libibumad chooses; or, as it passes over Ethernet and disabled links, those
+    /// that it may have passed.
+    fn meant_by(name: &PortName) -> Self {
+        if let Some(chosen) = name.info() {
+            return Self::default().with(chosen);
+        }
+        let number = if name.number == 0 { 1 } else { name.number };
+        devices::all()
+            .filter(|found| name.device.is_none() || found.device_or("").0 == name.device_or("").0)
+            .filter_map(|found| PortName { number, ..found }.info())
+            .fold(Self::default(), Self::with)
     }
-    let number = if name.number == 0 { 1 } else { name.number };
-    devices::all()
-        .into_iter()
-        .filter(|found| name.device.is_none() || found.device == name.device)
-        .filter_map(|found| PortName { number, ..found }.info())
-        .collect()
+
+    fn with(mut self, port: PortInfo) -> Self {
+        if port.is_ethernet() {
+            self.ethernet += 1;
+        } else {
+            self.infiniband += 1;
+            self.infiniband_down += usize::from(port.is_down());
+        }
+        self.are_simulated |= port.is_simulated();
+        self
+    }
+
+    fn are_down(&self) -> bool {
+        self.infiniband > 0 && self.infiniband_down == self.infiniband
+    }
 }
 
 impl fmt::Display for OpenFailure {
@@ -85,14 +116,22 @@ impl fmt::Display for OpenFailure {
             Self::NoDevice => {
                 "no InfiniBand device was found: load the adapter's driver, such as mlx5_ib"
             }
-            Self::NoSuchPort(devices) => {
-                return write!(out, "no such device or port: choose a port of {devices}");
+            Self::NoSuchPort => {
+                out.write_str("no such device or port: choose a port of")?;
+                return devices::all().enumerate().try_for_each(|(index, port)| {
+                    write!(out, "{} {}", if index == 0 { "" } else { "," }, port.device_or(""))
+                });
             }
             Self::NoPermission => {
                 "no permission on the umad device: run as root, or get read and write access to \
                  /dev/infiniband/umad*"
             }
             Self::NoDescriptor => "too many files are open: close some ports, or raise 'ulimit -n'",
+            Self::NoSimulatedDescriptor => "ibsim gives a process only 8 open ports: close some",
+            Self::LinkDown => {
+                "the link is down: check the cable and the switch's port, or name the device and \
+                 the port to open it as it is"
+            }
             Self::NoModule => "the kernel module ib_umad is not loaded: run 'modprobe ib_umad'",
             Self::NoDeviceFile => {
                 "the port has no device file in /dev/infiniband: check udev, or pass that folder \

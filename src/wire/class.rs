@@ -25,11 +25,11 @@ impl Class {
         self == Self::SMP || self == Self::DIRECTED_SMP
     }
 
-    pub fn is_vendor_range1(self) -> bool {
+    pub const fn is_vendor_range1(self) -> bool {
         matches!(self.0, 0x09..=0x0f)
     }
 
-    pub fn is_vendor_range2(self) -> bool {
+    pub const fn is_vendor_range2(self) -> bool {
         matches!(self.0, 0x30..=0x4f)
     }
 
@@ -42,13 +42,18 @@ impl Class {
         matches!(self.0, 0x01 | 0x03..=0x06 | 0x09..=0x0f | 0x21 | 0x30..=0x4f | 0x81)
     }
 
+    /// For the clients that a port is opened with: the kernel does RMPP only for the SA's.
+    pub fn usual_rmpp_version(self) -> u8 {
+        (self == Self::SA).into()
+    }
+
     pub fn version(self) -> u8 {
         if self == Self::SA || self == Self::CONGESTION { 2 } else { 1 }
     }
 
     /// How many bytes of headers come before the data of an InfiniBand MAD
     /// (`ib_get_mad_data_offset` in Linux's `mad.c`).
-    pub fn data_offset(self) -> usize {
+    pub const fn data_offset(self) -> usize {
         match self {
             Self::SA => 56,
             _ if self.is_vendor_range1() => COMMON_HEADER,
@@ -58,12 +63,18 @@ impl Class {
     }
 
     /// Where an InfiniBand MAD holds an attribute.
-    pub fn data_area(self, attribute: u32) -> Range<usize> {
+    pub const fn data_area(self, attribute: u32) -> Range<usize> {
         match self {
             Self::SMP | Self::DIRECTED_SMP => 64..128,
             Self::CONGESTION if attribute == Self::CONGESTION_LOG => 32..MAD_SIZE,
             _ => self.data_offset()..MAD_SIZE,
         }
+    }
+
+    /// The length of that area, for all attributes but the congestion log.
+    pub const fn data_size(self) -> usize {
+        let area = self.data_area(0);
+        area.end - area.start
     }
 }
 

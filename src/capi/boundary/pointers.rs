@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 
 use super::entry::required;
-use crate::address::Gid;
+use crate::address::{Gid, PortId};
 use crate::error::Result;
 
 /// `T *` that is only read, though the C library's prototype lacks the `const`. Callers pass
@@ -43,6 +43,22 @@ impl<T: Copy> Ptr<T> {
         let mut value = required(self.read())?;
         let outcome = change(&mut value);
         self.write(value);
+        outcome
+    }
+}
+
+impl Ptr<PortId> {
+    /// For a call that changes an address only to complete it or to follow a redirect. It is written
+    /// only then, so a complete one may be a constant, or be shared between threads.
+    #[inline]
+    pub fn follow<R>(self, call: impl FnOnce(&mut PortId) -> Result<R>) -> Result<R> {
+        let changeable = |to: &PortId| (to.lid, to.qp, to.qkey, to.sl);
+        let mut to = required(self.read())?;
+        let before = changeable(&to);
+        let outcome = call(&mut to);
+        if changeable(&to) != before {
+            self.write(to);
+        }
         outcome
     }
 }

@@ -45,9 +45,13 @@ pub extern "C" fn portid2portnum(portid: In<PortId>) -> c_int {
 
 /// Reads a directed route such as "0,1,12" into `path` and returns its hop count.
 ///
-/// Each of at most 64 entries is decimal, 0 to 255; white space, a plus sign, leading zeros and
-/// one trailing comma are accepted. A `drslid` or `drdlid` of 0 means the permissive LID. Anything
-/// else returns -1 with EINVAL and leaves a hop count of -1, which no call will send.
+/// Each of at most 64 entries is decimal, 0 to 255. White space, a plus sign, leading zeros and one
+/// trailing comma are accepted, and so is text around the route, as in "[0, 1, 12]" or a pasted
+/// warning. The first 0 may be left out before its comma. A `drslid` or `drdlid` of 0 means the
+/// permissive LID.
+///
+/// Text that could lead to another port than was meant, such as "0.1.12", "0,1 12" or "0,0xc",
+/// returns -1 with EINVAL and leaves a hop count of -1, which no call will send.
 #[unsafe(no_mangle)]
 pub extern "C" fn str2drpath(
     path: Ptr<DrPath>,

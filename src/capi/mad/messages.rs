@@ -6,7 +6,7 @@ use std::ffi::{c_int, c_void};
 
 use crate::address::PortId;
 use crate::capi::boundary::{
-    Handle, In, Port, RmppHeader, RpcPtr, UmadPtr, entry, io_entry, required,
+    Handle, In, Port, Ptr, RmppHeader, RpcPtr, UmadPtr, entry, io_entry, required,
 };
 use crate::capi::log::{Cause, say};
 use crate::error::Error;
@@ -71,14 +71,18 @@ pub extern "C" fn mad_receive_via(
 #[unsafe(no_mangle)]
 pub extern "C" fn mad_respond_via(
     umad: UmadPtr,
-    portid: Option<&mut PortId>,
+    portid: Ptr<PortId>,
     rstatus: u32,
     srcport: Handle<Port>,
 ) -> c_int {
     io_entry(|| {
         let (mut buffer, port) = (umad.buffer()?, srcport.hold()?);
         let mut packet = buffer.packet();
-        let sent = port.respond(&mut packet, portid, rstatus as u16);
+        let mut respond = |to: Option<&mut PortId>| port.respond(&mut packet, to, rstatus as u16);
+        let sent = match portid.required() {
+            Ok(to) => to.follow(|to| respond(Some(to))),
+            Err(_) => respond(None),
+        };
         buffer.set_packet(&packet);
         sent.map(|()| 0).inspect_err(|error| {
             say!(Debug, "mad_respond_via", "send failed; {}", Cause(error.errno()))

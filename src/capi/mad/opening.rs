@@ -1,7 +1,9 @@
 //! The steps of opening a port, with the warning that each failure has always had.
+//!
+//! They pass cancellation points with descriptors and memory in their hands, so a thread is not
+//! cancelled in them.
 
 use std::ffi::{CStr, c_int};
-use std::fmt;
 use std::sync::Arc;
 
 use super::register::register_client;
@@ -10,21 +12,27 @@ use crate::capi::log::{Cause, say};
 use crate::capi::{environment, report};
 use crate::error::{Error, Result};
 use crate::memory::try_arc;
-use crate::umad::{self, OpenFailure, PortName, Refusal, Umad};
+use crate::umad::{self, OpenFailure, PortName, Refusal, Umad, without_cancellation};
 use crate::wire::Class;
 
 const TOO_MANY_CLASSES: c_int = 256;
 
 /// The step at which opening failed.
 #[derive(Clone, Copy)]
-pub enum OpenStep {
+enum OpenStep {
     Classes(c_int),
     Library,
-    Device { needs_smi: bool },
+    Device { needs_smi: bool, refusal: Refusal },
     Client(c_int),
 }
 
-pub struct FailedStep(pub OpenStep, pub Error);
+pub struct FailedStep(OpenStep, Error);
+
+impl FailedStep {
+    fn at_device(needs_smi: bool, refusal: Refusal) -> Self {
+        Self(OpenStep::Device { needs_smi, refusal }, refusal.error)
+    }
+}
 
 /// What the program asks to have opened.
 pub struct Opening<'a> {
@@ -32,7 +40,11 @@ pub struct Opening<'a> {
     classes: Result<&'a [c_int], c_int>,
 }
 
-pub type Half = Option<(Arc<Port>, PortName)>;
+/// A port of a pair.
+pub struct Half {
+    pub port: Arc<Port>,
+    pub name: PortName,
+}
 
 impl Opening<'_> {
     /// # Safety
@@ -46,34 +58,32 @@ impl Opening<'_> {
         let len = usize::try_from(count).ok().filter(|_| count < TOO_MANY_CLASSES);
         // SAFETY: `classes` is null or holds `count` classes.
         let classes = len.and_then(|len| unsafe { items(classes, len) }.ok());
-        Self {
-            name: PortName { device: device.map(CStr::to_owned), number },
-            classes: classes.ok_or(count),
-        }
+        Self { name: PortName::new(device, number), classes: classes.ok_or(count) }
     }
 
     pub fn single(&self) -> Result<Arc<Port>, FailedStep> {
-        let classes = self.prepare()?;
-        let port = open(&self.name)
-            .map_err(|refusal| FailedStep(OpenStep::Device { needs_smi: false }, refusal.error))?;
-        for &class in classes {
-            add_client(Some(&port), class)?;
-        }
-        Ok(port)
+        without_cancellation(|| {
+            let classes = self.prepare()?;
+            let port = open(&self.name).map_err(|refusal| FailedStep::at_device(false, refusal))?;
+            classes.iter().try_for_each(|&class| add_client(&port, class))?;
+            Ok(port)
+        })
     }
 
     /// The SMI half and the GSI half.
-    pub fn pair(&self, needs_smi: bool) -> Result<(Half, Half), FailedStep> {
-        let classes = self.prepare()?;
-        let (smi, gsi) = self
-            .open_halves(needs_smi)
-            .map_err(|error| FailedStep(OpenStep::Device { needs_smi }, error))?;
-        for &class in classes {
-            let is_smp = Class::try_from(class).is_ok_and(Class::is_smp);
-            let half = if is_smp && smi.is_some() { &smi } else { &gsi };
-            add_client(half.as_ref().map(|(port, _)| &**port), class)?;
-        }
-        Ok((smi, gsi))
+    pub fn pair(&self, needs_smi: bool) -> Result<[Half; 2], FailedStep> {
+        without_cancellation(|| {
+            let classes = self.prepare()?;
+            let [smi, gsi] = self
+                .open_halves(needs_smi)
+                .map_err(|refusal| FailedStep::at_device(needs_smi, refusal))?;
+            let has_smi = smi.port.transport().descriptor() >= 0;
+            for &class in classes {
+                let is_smp = Class::try_from(class).is_ok_and(Class::is_smp);
+                add_client(if is_smp && has_smi { &smi.port } else { &gsi.port }, class)?;
+            }
+            Ok([smi, gsi])
+        })
     }
 
     /// Prints the usual warning for a failure, under the entry point's name.
@@ -99,7 +109,7 @@ impl Opening<'_> {
             }
             OpenStep::Library => say!(Panic, tag, "can't init UMAD library: {cause}"),
             OpenStep::Device { .. } => {
-                let device = self.name.device.as_deref().unwrap_or(c"(nil)").to_string_lossy();
+                let device = self.name.device_or("(nil)");
                 say!(Panic, tag, "can't open UMAD port ({device}:{}): {cause}", self.name.number);
             }
             OpenStep::Client(class) => {
@@ -112,19 +122,19 @@ impl Opening<'_> {
 
     /// Adds the cause and the cure, where they can be told.
     fn explain(&self, step: OpenStep, error: Error) {
-        let failure = match step {
-            OpenStep::Library => OpenFailure::to_opening(&self.name, false, error.errno()),
-            OpenStep::Device { needs_smi } => {
-                OpenFailure::to_opening(&self.name, needs_smi, error.errno())
+        let failure = || match step {
+            OpenStep::Library => {
+                OpenFailure::to_opening(&self.name, false, Refusal { code: error.errno(), error })
+            }
+            OpenStep::Device { needs_smi, refusal } => {
+                OpenFailure::to_opening(&self.name, needs_smi, refusal)
             }
             OpenStep::Client(class) if Class::try_from(class).is_ok_and(Class::is_smp) => {
                 OpenFailure::to_subnet_management(&self.name, error.errno())
             }
             OpenStep::Client(_) | OpenStep::Classes(_) => None,
         };
-        if let Some(failure) = failure {
-            say!(Warning, "libibmad", "{failure}");
-        }
+        without_cancellation(|| failure().inspect(|it| say!(Warning, "libibmad", "{it}")));
     }
 
     fn prepare(&self) -> Result<&[c_int], FailedStep> {
@@ -135,55 +145,48 @@ impl Opening<'_> {
         Ok(classes)
     }
 
-    fn open_halves(&self, needs_smi: bool) -> Result<(Half, Half)> {
+    fn open_halves(&self, needs_smi: bool) -> Result<[Half; 2], Refusal> {
         let warn = |what: &str, name: &PortName, refusal: Refusal| {
-            say!(
-                Warning,
-                "get_smi_gsi_pair",
-                "Can't open {what}UMAD port ({}) ({name})",
-                Cause(refusal.code)
-            );
-            refusal.error
+            let cause = Cause(refusal.code);
+            say!(Warning, "get_smi_gsi_pair", "Can't open {what}UMAD port ({cause}) ({name})");
+            refusal
         };
         let open_half = |name: Option<PortName>| match name {
-            Some(name) => {
-                open(&name).map(|port| (port, name.clone())).map_err(|refusal| (name, refusal))
-            }
-            None => Err((PortName { device: Some(c"".into()), number: 0 }, Refusal::NO_DEVICE)),
+            Some(name) => (open(&name), name),
+            None => (Err(Refusal::NO_DEVICE), PortName::NONE),
         };
         let pair = self.name.pair(needs_smi).map_err(|refusal| warn("", &self.name, refusal))?;
         let smi = match open_half(pair.smi) {
-            Err((name, refusal)) if needs_smi => return Err(warn("SMI ", &name, refusal)),
-            smi => smi.ok(),
+            (Ok(port), name) => Half { port, name },
+            (Err(refusal), name) if needs_smi => return Err(warn("SMI ", &name, refusal)),
+            // Callers set its timeout and its M_Key without looking.
+            (Err(refusal), name) => Half { port: port_on(Umad::unopened(refusal))?, name },
         };
-        let gsi = open_half(pair.gsi).map_err(|(name, refusal)| warn("GSI ", &name, refusal))?;
-        Ok((smi, Some(gsi)))
+        let (gsi, name) = open_half(pair.gsi);
+        Ok([smi, Half { port: gsi.map_err(|refusal| warn("GSI ", &name, refusal))?, name }])
     }
 }
 
 fn open(name: &PortName) -> Result<Arc<Port>, Refusal> {
     let mut device = Umad::open(name)?;
-    if let Some(file) = environment::variable("LIBIBMAD_CAPTURE") {
-        device.capture_to(&file);
-    }
-    Port::new(device, report::event).and_then(try_arc).map_err(|_| Refusal::NO_MEMORY)
+    environment::with_capture_name(|file| {
+        environment::capture_limit().inspect(|&size| device.capture_to(file, size));
+    });
+    port_on(device)
 }
 
-fn add_client(port: Option<&Port>, class: c_int) -> Result<(), FailedStep> {
-    let rmpp_version = u8::from(Class::try_from(class) == Ok(Class::SA));
-    let port = port.filter(|_| Class::try_from(class).is_ok()).ok_or(Error::Invalid);
-    let added =
-        port.and_then(|port| register_client(class, rmpp_version, |client| port.register(client)));
+fn port_on(device: Umad) -> Result<Arc<Port>, Refusal> {
+    // A frame of its own, so that its copies of the port take no stack while that is being made.
+    #[inline(never)]
+    fn share(port: Result<Port>) -> Result<Arc<Port>, Refusal> {
+        port.and_then(try_arc).map_err(|_| Refusal::NO_MEMORY)
+    }
+    share(Port::new(device, report::event))
+}
+
+fn add_client(port: &Port, class: c_int) -> Result<(), FailedStep> {
+    let added = Class::try_from(class).and_then(|known| {
+        register_client(class, known.usual_rmpp_version(), |client| port.register(client))
+    });
     added.map(drop).map_err(|error| FailedStep(OpenStep::Client(class), error))
-}
-
-impl fmt::Display for PortName {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            out,
-            "{}:{}",
-            self.device.as_deref().unwrap_or(c"(null)").to_string_lossy(),
-            self.number
-        )
-    }
 }

@@ -6,7 +6,7 @@
 use std::ffi::{c_int, c_uint};
 
 use crate::address::PortId;
-use crate::capi::boundary::{Bytes, ConstHandle, Port, io_entry, required};
+use crate::capi::boundary::{Bytes, ConstHandle, Port, Ptr, io_entry};
 use crate::proto::class::{Operation, performance};
 use crate::wire::{MAD_SIZE, method};
 
@@ -18,16 +18,17 @@ pub const COUNTERS_SIZE: usize = performance::DATA_SIZE;
 #[unsafe(no_mangle)]
 pub extern "C" fn pma_query_via(
     rcvbuf: Bytes<COUNTERS_SIZE>,
-    dest: Option<&mut PortId>,
+    dest: Ptr<PortId>,
     port: c_int,
     timeout: c_uint,
     id: c_uint,
     srcport: ConstHandle<Port>,
 ) -> *mut u8 {
     io_entry(|| {
-        let (source, to, buffer) = (srcport.hold()?, required(dest)?, rcvbuf.region().required()?);
+        let (source, buffer) = (srcport.hold()?, rcvbuf.region().required()?);
         let get = Operation::new(method::GET, id, 0, timeout);
-        buffer.edit(|data| source.query_counters(to, get, port, data)).map(|()| buffer.start())
+        dest.follow(|to| buffer.edit(|data| source.query_counters(to, get, port, data)))?;
+        Ok(buffer.start())
     })
 }
 
@@ -38,7 +39,7 @@ pub extern "C" fn pma_query_via(
 #[unsafe(no_mangle)]
 pub extern "C" fn performance_reset_via(
     rcvbuf: Bytes<MAD_SIZE>,
-    dest: Option<&mut PortId>,
+    dest: Ptr<PortId>,
     port: c_int,
     mask: c_uint,
     timeout: c_uint,
@@ -46,10 +47,9 @@ pub extern "C" fn performance_reset_via(
     srcport: ConstHandle<Port>,
 ) -> *mut u8 {
     io_entry(|| {
-        let (source, to, buffer) = (srcport.hold()?, required(dest)?, rcvbuf.region().required()?);
+        let (source, buffer) = (srcport.hold()?, rcvbuf.region().required()?);
         let set = Operation::new(method::SET, id, 0, timeout);
-        buffer
-            .edit(|data| source.reset_counters(to, set, port, mask, data))
-            .map(|()| buffer.start())
+        dest.follow(|to| buffer.edit(|data| source.reset_counters(to, set, port, mask, data)))?;
+        Ok(buffer.start())
     })
 }

@@ -36,9 +36,10 @@ pub unsafe extern "C" fn mad_rpc_open_port(
 
 /// Opens a port twice: for subnet management (`smi`) and for all other classes (`gsi`).
 ///
-/// Some adapters keep the two on separate devices. Where there is no SMI device, `smi.port` is NULL
-/// and its classes go to `gsi`, unless `enforce_smi` makes that a failure. Each half is a port in
-/// its own right. Other arguments and failures are as for mad_rpc_open_port().
+/// Some adapters keep the two on separate devices. Where there is no SMI device, as on a virtual
+/// function, its classes go to `gsi`, unless `enforce_smi` makes that a failure; `smi.port` is then
+/// a port with a negative descriptor, on which nothing can be sent. Each half is a port in its own
+/// right. Other arguments and failures are as for mad_rpc_open_port().
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mad_rpc_open_port2(
     dev_name: Str,
@@ -51,7 +52,7 @@ pub unsafe extern "C" fn mad_rpc_open_port2(
     // SAFETY: `mgmt_classes` is null or holds `num_classes` classes.
     let opening = unsafe { Opening::new(dev_name.get(), dev_port, mgmt_classes, num_classes) };
     io_entry(|| {
-        let (smi, gsi) = opening
+        let [smi, gsi] = opening
             .pair(enforce_smi != 0)
             .map_err(|failed| opening.warn("mad_rpc_open_port2", failed))?;
         // SAFETY: calloc gives null or a zeroed block, and zeros are a valid pair. It is C memory,
@@ -64,14 +65,11 @@ pub unsafe extern "C" fn mad_rpc_open_port2(
     })
 }
 
-fn fill(zeroed: &mut PairHalf, half: Half) {
-    let Some((port, name)) = half else { return };
+fn fill(zeroed: &mut PairHalf, Half { port, name }: Half) {
     zeroed.port = OwnedHandle::new(port);
     let [letters @ .., _terminator] = &mut zeroed.device;
-    letters
-        .iter_mut()
-        .zip(name.device.unwrap_or_default().into_bytes())
-        .for_each(|(letter, byte)| *letter = byte as c_char);
+    let name = name.device_or("").0;
+    letters.iter_mut().zip(name).for_each(|(letter, &byte)| *letter = byte as c_char);
 }
 
 /// Closes a port; NULL is ignored.

@@ -2,8 +2,8 @@
 //!
 //! These calls ask the local port and the subnet administrator, so they need the classes
 //! IB_SMI_DIRECT_CLASS and IB_SA_CLASS. An `sm_id` that is NULL or has no valid LID is looked up,
-//! which fails with ENXIO where there is no subnet manager. A `timeout` applies to each query; 0
-//! takes the port's.
+//! which fails with ENXIO where there is no subnet manager. A `timeout` is in milliseconds, for each
+//! query; one below 50, such as 0 or -1, takes the port's.
 
 use std::ffi::c_int;
 

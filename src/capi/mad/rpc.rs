@@ -26,15 +26,15 @@ use crate::wire::Packet;
 pub unsafe extern "C" fn mad_rpc(
     srcport: ConstHandle<Port>,
     rpc: RpcPtr,
-    dport: Option<&mut PortId>,
+    dport: Ptr<PortId>,
     payload: *mut c_void,
     rcvdata: *mut c_void,
 ) -> *mut c_void {
     io_entry(|| {
-        let (port, to, mut reply) = (srcport.hold()?, required(dport)?, Packet::empty());
+        let (port, to, mut reply) = (srcport.hold()?, dport.required()?, Packet::empty());
         // SAFETY: each buffer is null or holds `rpc->datasz` bytes.
         let (mut request, [payload, result]) = unsafe { rpc.request_with([payload, rcvdata]) }?;
-        let outcome = port.rpc(&mut request, to, &payload.read(), &mut reply);
+        let outcome = to.follow(|to| port.rpc(&mut request, to, &payload.read(), &mut reply));
         rpc.conclude(&request, outcome);
         outcome?;
         result.write(&reply.mad[request.data_offset..]);

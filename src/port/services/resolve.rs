@@ -1,6 +1,6 @@
 //! Finding addresses: our own, the subnet manager's, and that of a GUID or GID.
 //!
-//! A timeout is for each query; 0 takes the port's.
+//! A timeout is for each query, and is the caller's as it came.
 
 use crate::address::{DrPath, Gid, PortId, is_unicast, or_permissive};
 use crate::error::Result;
@@ -19,9 +19,11 @@ impl<T: Transport> Port<T> {
         Ok(LocalPort::parse(&node_info, &self.get(&mut local, PORT_INFO, 0)?))
     }
 
+    /// A failure clears `sm`.
     pub fn find_subnet_manager(&self, sm: &mut PortId, timeout_ms: i32) -> Result<()> {
         *sm = PortId::LOCAL;
-        resolve::subnet_manager(&self.ask_local(PORT_INFO, timeout_ms)?, sm)
+        *sm = resolve::subnet_manager(&self.ask_local(PORT_INFO, timeout_ms)?)?;
+        Ok(())
     }
 
     /// Completes `found`. Where that takes the subnet administrator, an `sm` without a LID is
@@ -66,13 +68,14 @@ impl<T: Transport> Port<T> {
         sm: &mut PortId,
         timeout_ms: i32,
     ) -> Result<Path> {
+        let timeout_ms = resolve::timeout_ms(timeout_ms);
         let path = self.query_path(sm, source, destination, timeout_ms, &mut [0; sa::DATA_SIZE]);
         found.lid = path.as_ref().map_or(-1, |path| path.lid.into());
         path
     }
 
     fn ask_local(&self, attribute: u32, timeout_ms: i32) -> Result<Data> {
-        self.get(&mut { PortId::LOCAL }, attribute, timeout_ms)
+        self.get(&mut { PortId::LOCAL }, attribute, resolve::timeout_ms(timeout_ms))
     }
 
     fn get(&self, to: &mut PortId, attribute: u32, timeout_ms: i32) -> Result<Data> {

@@ -16,7 +16,7 @@ use crate::wire::{Class, Request};
 
 pub const NODE_INFO: u32 = 0x11;
 pub const PORT_INFO: u32 = 0x15;
-pub const SMP_DATA_SIZE: usize = 64;
+pub const SMP_DATA_SIZE: usize = Class::SMP.data_size();
 
 /// What a caller asks for, in any class.
 #[derive(Clone, Copy, Debug)]

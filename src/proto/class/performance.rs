@@ -5,7 +5,7 @@ use crate::address::PortId;
 use crate::field::*;
 use crate::wire::{Class, Request};
 
-pub const DATA_SIZE: usize = 192;
+pub const DATA_SIZE: usize = Class::PERFORMANCE.data_size();
 
 pub const CLASS_PORT_INFO: u32 = 0x01;
 pub const PORT_SAMPLES_CONTROL: u32 = 0x10;

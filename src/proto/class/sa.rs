@@ -5,7 +5,7 @@ use crate::address::{Gid, PortId};
 use crate::field::*;
 use crate::wire::{Class, Request, method};
 
-pub const DATA_SIZE: usize = 200;
+pub const DATA_SIZE: usize = Class::SA.data_size();
 
 const NODE_RECORD: u32 = 0x11;
 const NODE_RECORD_SIZE: usize = 108;

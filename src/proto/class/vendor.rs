@@ -3,9 +3,9 @@
 use super::{Operation, aim_at_qp1};
 use crate::address::PortId;
 use crate::error::{Error, Result};
-use crate::wire::{Class, MAD_SIZE, Request, method};
+use crate::wire::{Class, Request, method};
 
-pub const BASEBOARD_DATA_SIZE: usize = 192;
+pub const BASEBOARD_DATA_SIZE: usize = Class::BASEBOARD.data_size();
 
 /// A class in one of the two vendor ranges.
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +19,7 @@ impl VendorClass {
     }
 
     pub fn data_size(self) -> usize {
-        MAD_SIZE - self.0.data_offset()
+        self.0.data_size()
     }
 
     /// None for an address without a LID.
