@@ -1,4 +1,4 @@
-/* On pipe_umad.c: the CPU time of a queued request against a bare loop. */
+/* Usage: queue_cpu CHANNEL [GOAL]. On echo_umad.c: the CPU time of a queued request against a bare loop. */
 #include "bench.h"
 
 #include <infiniband/umad.h>
@@ -32,8 +32,9 @@ static double sweep(struct madx_queue *queue)
 	return cpu_seconds() - began;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+	CHECK(argc > 1);
 	struct ibmad_port *port = mad_rpc_open_port(NULL, 0, (int[]){ IB_PERFORMANCE_CLASS }, 1);
 	struct madx_queue *queue = madx_queue_open(port);
 	double bare[ROUNDS], queued[ROUNDS], ratios[ROUNDS];
@@ -42,7 +43,8 @@ int main(void)
 		ratios[round] = queued[round] / bare[round];
 	}
 	double ratio = median(ratios, ROUNDS);
-	printf("CPU for a request over 48,000 destinations: bare loop %.2f us, queue %.2f us: %.2fx (goal 1.3x: %s)\n",
-	       median(bare, ROUNDS) * 1e6 / DESTINATIONS, median(queued, ROUNDS) * 1e6 / DESTINATIONS, ratio, verdict(ratio <= 1.3));
+	printf("CPU for a request over 48,000 destinations, through %s: bare loop %.2f us, queue %.2f us: %.2fx", argv[1],
+	       median(bare, ROUNDS) * 1e6 / DESTINATIONS, median(queued, ROUNDS) * 1e6 / DESTINATIONS, ratio);
+	argc > 2 ? printf(" (goal %sx: %s)\n", argv[2], verdict(ratio <= atof(argv[2]))) : puts("");
 	return 0;
 }

@@ -71,8 +71,9 @@ def dead() -> None:
 
 
 def queue() -> None:
-    pipes = shared_object(BENCHES / "pipe_umad.c")
-    print(OURS.run(program(BENCHES / "queue_cpu.c", pipes, fake_umad()), preload=[pipes, fake_umad()]).stdout, end="")
+    for channel, flags, goal in (("a socket pair", [], ["1.3"]), ("a pipe", ["-DPIPE"], [])):
+        fakes = [shared_object(BENCHES / "echo_umad.c", *flags), fake_umad()]
+        print(OURS.run(program(BENCHES / "queue_cpu.c", *fakes), channel, *goal, preload=fakes).stdout, end="")
     print(OURS.run_on_fake(BENCHES / "daemon_queue.c").stdout, end="")
 
 

@@ -54,12 +54,8 @@ impl Default for Counters {
 }
 
 impl Counters {
+    /// Only under the port's lock, which spares the cost of an atomic addition.
     pub fn count(&self, counter: Counter) {
-        self.0[counter as usize].fetch_add(1, Relaxed);
-    }
-
-    /// Cheaper, for a counter that only one thread at a time can reach.
-    pub fn count_alone(&self, counter: Counter) {
         let counter = &self.0[counter as usize];
         counter.store(counter.load(Relaxed) + 1, Relaxed);
     }

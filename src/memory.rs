@@ -24,6 +24,11 @@ pub fn try_filled<T: Clone>(value: T, len: usize) -> Result<Vec<T>> {
     Ok(items)
 }
 
+/// It is never on the stack.
+pub fn try_array<T: Clone, const LEN: usize>(value: T) -> Result<Box<[T; LEN]>> {
+    try_filled(value, LEN)?.try_into().map_err(|_| Error::NoMemory)
+}
+
 /// `Arc::try_new` is not stable. So this frees a block of the same size first, which `malloc`
 /// keeps for the thread's next request.
 pub fn try_arc<T>(value: T) -> Result<Arc<T>> {
@@ -105,31 +110,40 @@ impl<T> Slab<T> {
     }
 
     /// Makes room for one more value, and returns the id that it will get.
+    #[inline]
     pub fn reserve(&mut self) -> Result<Id> {
-        if self.free == Id::MAX {
-            return Err(Error::NoMemory);
-        }
-        // By a quarter, because doubling could leave half of a large queue's memory unused.
         if self.len == self.entries.capacity() {
-            self.entries.try_reserve_exact(self.len / 4 + 2)?;
+            self.grow()?;
         }
         Ok(self.free)
     }
 
+    /// By a quarter, because doubling could leave half of a large queue's memory unused.
+    #[cold]
+    fn grow(&mut self) -> Result<()> {
+        let more = self.len / 4 + 2;
+        if self.len + more >= Id::MAX as usize {
+            return Err(Error::NoMemory);
+        }
+        Ok(self.entries.try_reserve_exact(more)?)
+    }
+
     /// Cannot fail right after [`Self::reserve`].
     pub fn insert(&mut self, value: T) -> Result<Id> {
+        self.insert_with(|| value)
+    }
+
+    /// The same for a large value, which is then made in its place.
+    #[inline]
+    pub fn insert_with(&mut self, make: impl FnOnce() -> T) -> Result<Id> {
         let id = self.reserve()?;
-        self.free = match self.entries.get_mut(id as usize) {
-            Some(entry @ &mut Entry::Free { next }) => {
-                *entry = Entry::Used(value);
-                next
-            }
-            _ => {
-                self.entries.push(Entry::Used(value));
-                id + 1
-            }
-        };
-        self.len += 1;
+        if id as usize == self.entries.len() {
+            self.entries.push(Entry::Free { next: id + 1 });
+        }
+        if let entry @ &mut Entry::Free { next } = &mut self.entries[id as usize] {
+            *entry = Entry::Used(make());
+            (self.free, self.len) = (next, self.len + 1);
+        }
         Ok(id)
     }
 

@@ -21,7 +21,7 @@ impl Time {
     pub fn poll_timeout(self, now: Self) -> i32 {
         match self {
             Self::NEVER => -1,
-            _ => (self - now).div_ceil(MILLISECOND).try_into().unwrap_or(i32::MAX),
+            _ => ((self + (MILLISECOND - 1) - now) / MILLISECOND).min(i32::MAX as u64) as i32,
         }
     }
 }

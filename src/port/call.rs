@@ -1,7 +1,7 @@
 //! Blocking calls: one transaction on the caller's stack, and a reply of one MAD.
 
 use super::Port;
-use super::dispatcher::Caller;
+use super::dispatcher::{AfterSend, Caller};
 use crate::address::PortId;
 use crate::error::{Error, Result};
 use crate::event::{Call, Event, Listener};
@@ -13,10 +13,10 @@ use crate::wire::{Packet, Request, rmpp};
 
 /// A transaction with what its caller lends it.
 pub(super) struct BlockingCall<'a> {
-    pub transaction: Transaction,
+    pub transaction: &'a mut Transaction,
     /// It moves along with redirects.
     pub to: &'a mut PortId,
-    /// For all that is sent and received. It ends with the reply.
+    /// For all that is received. It ends with the reply.
     pub packet: &'a mut Packet,
     pub listener: Listener,
 }
@@ -66,15 +66,14 @@ impl<T: Transport> Port<T> {
         packet: &mut Packet,
     ) -> Result<()> {
         let (policy, wanted) = Policy::of_blocking_call(call, request.tid, rmpp);
-        let mut composed = Packet::empty();
-        self.compose(&mut composed, request, to, rmpp, data)?;
         let retry = self.settings.blocking_retry(request.class, request.timeout_ms).inspect_err(
             |&error| {
                 let (tries, timeout_ms) = (self.settings.tries(), request.timeout_ms);
                 self.tell(Event::Failed { call, to, error, tries, timeout_ms });
             },
         )?;
-        let transaction = Transaction::new(composed, 0, policy, retry);
+        let transaction = &mut Transaction::new(request.class, 0, policy, retry);
+        self.compose(transaction.request_mut(), request, to, rmpp, data)?;
         let mut blocking = BlockingCall { transaction, to, packet, listener: self.listener };
         let outcome = self.run(&mut blocking, wanted, &mut request.tid);
 
@@ -94,6 +93,7 @@ impl<T: Transport> Port<T> {
     }
 
     /// Feeds a transaction until it ends. `tid` gets the first that it goes out under.
+    #[inline(always)]
     pub(super) fn run(
         &self,
         call: &mut BlockingCall,
@@ -103,7 +103,7 @@ impl<T: Transport> Port<T> {
         let mut caller = self.dispatcher.enter(None)?;
         *tid = call.transaction.open(&mut caller.port(), wanted)?;
         let error = loop {
-            match self.transmit(&mut caller, call).and_then(|()| await_packet(&mut caller, call)) {
+            match self.advance(&mut caller, call) {
                 Ok(None) => caller.read_clock(),
                 ended => break ended.err(),
             };
@@ -112,41 +112,49 @@ impl<T: Transport> Port<T> {
         error.map_or(Ok(()), Err)
     }
 
-    fn transmit(&self, caller: &mut Caller<T>, call: &mut BlockingCall) -> Result<()> {
+    /// Sends what is due, and waits for a packet or the timer.
+    #[inline(always)]
+    fn advance(&self, caller: &mut Caller<T>, call: &mut BlockingCall) -> Progress {
         let BlockingCall { transaction, packet, listener, .. } = call;
-        if !transaction.poll_transmit(&mut caller.port(), packet)? {
-            return Ok(());
-        }
-        let (milestone, timeout_ms) =
-            (transaction.poll_milestone(), transaction.tries().policy().timeout_ms);
-        let sent = caller.unlocked(|| {
-            match milestone {
-                Some(Milestone::Retried { earlier }) => {
-                    listener(&Event::Retrying { earlier, timeout_ms })
+        let has_packet = transaction.poll_request(&mut caller.port())?;
+        let timer = transaction.poll_timeout();
+        let arrived = if has_packet {
+            let after = caller.send_and_read(packet, timer, || {
+                listener(&match transaction.poll_milestone() {
+                    Some(Milestone::Retried { earlier }) => {
+                        let timeout_ms = transaction.tries().policy().timeout_ms;
+                        Event::Retrying { earlier, timeout_ms }
+                    }
+                    _ => Event::Asking(transaction.request_mut()),
+                });
+                self.transport().send(transaction.request_mut())
+            });
+            match after {
+                AfterSend::Read(arrived) => arrived,
+                AfterSend::NotRead(sent) => {
+                    packet.try_clone_from(transaction.request_mut())?;
+                    return transaction
+                        .handle_sent(&mut caller.port(), packet, sent)
+                        .map(|()| None);
                 }
-                _ => listener(&Event::Asking(packet)),
             }
-            self.dispatcher.send(packet)
-        });
-        let delay = self.transport().recently() - caller.now;
-        caller.now = caller.now + delay;
-        transaction.handle_sent(&mut caller.port(), packet, sent.map(|()| delay))
+        } else {
+            caller.receive(packet, timer, Time::NEVER)
+        };
+        match arrived {
+            Ok(true) => handle_packet(caller, call),
+            Ok(false) | Err(Error::Interrupted) => match caller.port_if_due(timer) {
+                Some(mut port) => transaction.handle_timeout(&mut port).map(|()| None),
+                None => Ok(None),
+            },
+            Err(error) => Err(error),
+        }
     }
 }
 
-fn await_packet<T: Transport>(caller: &mut Caller<T>, call: &mut BlockingCall) -> Progress {
+#[inline(always)]
+fn handle_packet<T: Transport>(caller: &mut Caller<T>, call: &mut BlockingCall) -> Progress {
     let BlockingCall { transaction, to, packet, listener } = call;
-    let timer = transaction.poll_timeout();
-    match caller.receive(packet, timer, Time::NEVER) {
-        Ok(true) => {}
-        Ok(false) | Err(Error::Interrupted) => {
-            let due = caller.port_if_due(timer);
-            return due
-                .map_or(Ok(()), |mut port| transaction.handle_timeout(&mut port))
-                .map(|()| None);
-        }
-        Err(error) => return Err(error),
-    }
     if packet.is_timeout_notice() {
         caller.read_clock();
     }

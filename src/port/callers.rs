@@ -33,13 +33,12 @@ impl CallId {
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct CallRecord {
-    pub id: CallId,
-    pub thread: ThreadId,
-    pub mailbox: MailboxId,
+struct CallRecord {
+    id: CallId,
+    thread: ThreadId,
+    mailbox: MailboxId,
     /// Whether the mailbox lasts only for this call.
-    pub owns_mailbox: bool,
+    owns_mailbox: bool,
     /// When its poll or sleep ends, while it is in one.
     wait_end: Option<Time>,
     /// While it sleeps and has not been woken, the timer that it waits for.
@@ -127,12 +126,15 @@ impl Callers {
         self.latest
     }
 
-    /// Returns its record, unless it has been given up already.
-    pub fn end(&mut self, id: CallId) -> Option<CallRecord> {
-        let position = self.records.iter().rposition(|call| call.id == id);
-        let record = position.map(|position| self.records.remove(position));
+    /// Returns the mailbox that was only this call's, unless the call has been given up already.
+    #[inline]
+    pub fn end(&mut self, id: CallId) -> Option<MailboxId> {
+        let record = match self.records.iter().rposition(|call| call.id == id) {
+            Some(last) if last + 1 == self.records.len() => self.records.pop(),
+            position => position.map(|position| self.records.remove(position)),
+        };
         self.hand_over(id);
-        record
+        record.filter(|record| record.owns_mailbox).map(|record| record.mailbox)
     }
 
     /// Gives up a call's lease, if it has it. A thread that was woken to read, but found mail, must

@@ -49,6 +49,13 @@ pub struct Caller<'a, T: Transport> {
     pub now: Time,
 }
 
+pub enum AfterSend {
+    /// Whether a packet for this call has come.
+    Read(Result<bool>),
+    /// The device has refused the packet, or has taken it after this delay.
+    NotRead(Result<Micros>),
+}
+
 impl<T: Transport> Dispatcher<T> {
     pub fn new(transport: T) -> Result<Self> {
         let state = State {
@@ -70,24 +77,44 @@ impl<T: Transport> Dispatcher<T> {
     ///
     /// It fails in a signal handler that has interrupted this thread under the lock, where it
     /// would wait for ever.
+    #[inline(always)]
     pub fn enter(&self, mailbox: Option<MailboxId>) -> Result<Caller<'_, T>> {
         let thread = self.transport.thread();
         if self.lock_holder.load(Relaxed) == thread.0 {
             return Err(Error::Device(Errno::EDEADLK));
         }
-        let (id, now) = (CallId::default(), self.transport.recently());
-        let mut caller =
-            Caller { dispatcher: self, state: None, id, thread, mailbox: UNCLAIMED, now };
-        let state = caller.state();
+        let now = self.transport.recently();
+        let mut state = self.lock(thread);
         if let Some(surplus) = state.callers.surplus(thread) {
             state.abandon(now, surplus);
         }
         let own = match mailbox {
-            Some(mailbox) => mailbox,
-            None => state.callers.reserve().and_then(|()| state.demux.open())?,
+            Some(mailbox) => Ok(mailbox),
+            None => state.callers.reserve().and_then(|()| state.demux.open_for_call()),
         };
-        (caller.id, caller.mailbox) = (state.callers.begin(thread, own, mailbox.is_none()), own);
-        Ok(caller)
+        let Ok(own) = own else {
+            self.unlock(state);
+            return Err(Error::NoMemory);
+        };
+        let id = state.callers.begin(thread, own, mailbox.is_none());
+        Ok(Caller { dispatcher: self, state: Some(state), id, thread, mailbox: own, now })
+    }
+
+    #[inline(always)]
+    fn lock(&self, thread: ThreadId) -> ContendedGuard<'_, State> {
+        let state = self.state.lock();
+        self.lock_holder.store(thread.0, Relaxed);
+        state
+    }
+
+    #[inline(always)]
+    fn unlock(&self, mut state: ContendedGuard<'_, State>) {
+        let to_wake = state.callers.take_wakes();
+        self.lock_holder.store(0, Relaxed);
+        drop(state);
+        if to_wake != 0 {
+            self.wake(to_wake);
+        }
     }
 
     /// Gives up all that this thread's calls hold, because it is ending without their return.
@@ -109,17 +136,18 @@ impl<T: Transport> Dispatcher<T> {
         }
     }
 
-    pub fn send(&self, packet: &mut Packet) -> Result<()> {
-        self.transport.send(packet)?;
-        self.counters.count(Counter::Sent);
-        Ok(())
+    #[cold]
+    fn wake(&self, bits: u16) {
+        let wakers = self.wakers.iter().enumerate();
+        wakers.filter(|(bit, _)| bits >> bit & 1 == 1).for_each(|(_, waker)| waker.wake_all());
     }
 }
 
 impl State {
+    #[cold]
     fn abandon(&mut self, now: Time, call: CallId) {
-        if let Some(record) = self.callers.end(call).filter(|record| record.owns_mailbox) {
-            self.demux.abandon(now, record.mailbox);
+        if let Some(mailbox) = self.callers.end(call) {
+            self.demux.abandon(now, mailbox);
         }
     }
 
@@ -130,6 +158,7 @@ impl State {
 
     /// A flood never leaves the device empty. But it is read in order, so after as many packets as
     /// can have been waiting, those from before the run are through.
+    #[inline]
     fn note_packet(&mut self, clock: impl FnOnce() -> Time) {
         let (since, count) = &mut self.unbroken_run;
         *count += 1;
@@ -141,22 +170,18 @@ impl State {
 }
 
 impl<T: Transport> Caller<'_, T> {
+    #[inline(always)]
     pub fn state(&mut self) -> &mut State {
-        self.state.get_or_insert_with(|| {
-            let state = self.dispatcher.state.lock();
-            self.dispatcher.lock_holder.store(self.thread.0, Relaxed);
-            state
-        })
+        match &mut self.state {
+            Some(state) => state,
+            unlocked => unlocked.insert(self.dispatcher.lock(self.thread)),
+        }
     }
 
+    #[inline(always)]
     fn unlock(&mut self) {
-        let Some(mut state) = self.state.take() else { return };
-        let mut to_wake = state.callers.take_wakes();
-        self.dispatcher.lock_holder.store(0, Relaxed);
-        drop(state);
-        while to_wake != 0 {
-            self.dispatcher.wakers[to_wake.trailing_zeros() as usize].wake_all();
-            to_wake &= to_wake - 1;
+        if let Some(state) = self.state.take() {
+            self.dispatcher.unlock(state);
         }
     }
 
@@ -166,6 +191,17 @@ impl<T: Transport> Caller<'_, T> {
         self.state().callers.hand_over(id);
         self.unlock();
         work()
+    }
+
+    pub fn send(&mut self, packet: &mut Packet) -> Result<()> {
+        let transport = &self.dispatcher.transport;
+        self.unlocked(|| transport.send(packet)).map(|()| self.count(Counter::Sent))
+    }
+
+    #[inline(always)]
+    fn count(&mut self, counter: Counter) {
+        self.state();
+        self.dispatcher.counters.count(counter);
     }
 
     /// Leaves as a cancelled thread does, with its record and its lease in place.
@@ -180,17 +216,28 @@ impl<T: Transport> Caller<'_, T> {
         self.now
     }
 
+    /// Reads the cheaper clock, and returns by how much that has moved the time on.
+    pub fn catch_up(&mut self) -> Micros {
+        let passed = self.dispatcher.transport.recently() - self.now;
+        self.now = self.now + passed;
+        passed
+    }
+
     /// The port as this call's machine sees it.
+    #[inline(always)]
     pub fn port(&mut self) -> PortState<'_> {
         let (now, mailbox, counters) = (self.now, self.mailbox, &self.dispatcher.counters);
         let State { demux, outbox, .. } = self.state();
         PortState { now, mailbox, demux, outbox, counters }
     }
 
-    /// The same at the time up to which timers may fire, if `timer` is among them.
+    /// The same at the time up to which timers may fire, if `timer` is among them. While there is
+    /// mail none may, since that can be the very reply that the timer is for.
     pub fn port_if_due(&mut self, timer: Time) -> Option<PortState<'_>> {
-        let drained = self.state().callers.drained();
-        (timer <= drained).then(|| PortState { now: drained, ..self.port() })
+        let (mailbox, state) = (self.mailbox, self.state());
+        let drained = state.callers.drained();
+        (timer <= drained && !state.demux.has_mail(mailbox))
+            .then(|| PortState { now: drained, ..self.port() })
     }
 
     /// Waits for the mailbox's next packet, and says whether it came. Otherwise `timer` may fire,
@@ -226,7 +273,34 @@ impl<T: Transport> Caller<'_, T> {
         }
     }
 
+    /// Runs `send` with no lock held. If that is prompt and nobody else reads, it reads once before
+    /// it takes the lock again, which is all that most blocking calls need.
+    #[inline(always)]
+    pub fn send_and_read(
+        &mut self,
+        packet: &mut Packet,
+        timer: Time,
+        send: impl FnOnce() -> Result<()>,
+    ) -> AfterSend {
+        let Self { id, thread, mailbox, now, .. } = *self;
+        let State { demux, callers, .. } = self.state();
+        let end = callers.begin_poll(id, thread, now, timer).filter(|_| !demux.has_mail(mailbox));
+        self.unlock();
+        match (send().map(|()| self.catch_up()), end) {
+            (Ok(0), Some(end)) => {
+                let arrived = self.read(packet, end);
+                self.count(Counter::Sent);
+                AfterSend::Read(arrived.map(|came| came && self.sort(packet)))
+            }
+            (sent, _) => {
+                self.state().callers.end_wait(id);
+                AfterSend::NotRead(sent.inspect(|_| self.count(Counter::Sent)))
+            }
+        }
+    }
+
     /// Sleeps with no lease, until it is woken or `deadline` comes.
+    #[cold]
     pub fn sleep(&mut self, timer: Time, deadline: Time) -> Result<()> {
         let (id, now, dispatcher) = (self.id, self.now, self.dispatcher);
         // Never for long: a reader that has gone wakes nobody, and a cancelled thread must notice.
@@ -250,6 +324,7 @@ impl<T: Transport> Caller<'_, T> {
         self.state().demux.collect(mailbox).map(|mail| *packet = mail).is_some()
     }
 
+    #[inline(always)]
     fn read(&mut self, packet: &mut Packet, end: Time) -> Result<bool> {
         let (id, began, transport) = (self.id, self.now, &self.dispatcher.transport);
         self.unlock();
@@ -267,11 +342,21 @@ impl<T: Transport> Caller<'_, T> {
     }
 
     /// Says whether a packet that has been read is this call's, and delivers it if not.
+    #[inline(always)]
     fn sort(&mut self, packet: &mut Packet) -> bool {
         let (own, dispatcher, state) = (self.mailbox, self.dispatcher, self.state());
-        dispatcher.counters.count_alone(Counter::Received);
-        let delivered = match state.demux.sort(packet) {
-            Ok(mailbox) if mailbox == own => return true,
+        dispatcher.counters.count(Counter::Received);
+        let owner = state.demux.sort(packet);
+        if owner != Ok(own) {
+            self.deliver(owner, packet);
+        }
+        owner == Ok(own)
+    }
+
+    #[cold]
+    fn deliver(&mut self, owner: Result<MailboxId, Counter>, packet: &mut Packet) {
+        let (dispatcher, state) = (self.dispatcher, self.state());
+        let delivered = match owner {
             Ok(mailbox) => {
                 packet.stored = Some(dispatcher.transport.now());
                 state.callers.wake_owners(mailbox);
@@ -281,19 +366,19 @@ impl<T: Transport> Caller<'_, T> {
             Err(reason) => Err(reason),
         };
         match delivered {
-            Ok(UNCLAIMED) => dispatcher.counters.count_alone(Counter::Stored),
+            Ok(UNCLAIMED) => dispatcher.counters.count(Counter::Stored),
             Ok(_) => {}
-            Err(reason) => dispatcher.counters.count_alone(reason),
+            Err(reason) => dispatcher.counters.count(reason),
         }
-        false
     }
 }
 
 impl<T: Transport> Drop for Caller<'_, T> {
+    #[inline]
     fn drop(&mut self) {
         let (id, state) = (self.id, self.state());
-        if let Some(record) = state.callers.end(id).filter(|record| record.owns_mailbox) {
-            state.demux.close(record.mailbox);
+        if let Some(mailbox) = state.callers.end(id) {
+            state.demux.close_after_call(mailbox);
         }
         self.unlock();
     }

@@ -9,7 +9,7 @@ use super::dispatcher::Caller;
 use super::sync::Mutex;
 use crate::error::{Error, Result};
 use crate::proto::demux::{MailboxId, UNCLAIMED};
-use crate::proto::machine::{Machine, PortState};
+use crate::proto::machine::{Machine, PortState, Readiness};
 use crate::time::{self, MILLISECOND, Micros, Time};
 use crate::transport::Transport;
 use crate::wire::Packet;
@@ -38,10 +38,12 @@ impl<T: Transport, M: Machine> Driver<T, M> {
         Ok(Self { port, mailbox, opened, machine: Mutex::new(Some(machine)) })
     }
 
+    #[inline(always)]
     pub fn enter(&self) -> Result<Caller<'_, T>> {
         self.port.dispatcher.enter(Some(self.mailbox))
     }
 
+    #[inline(always)]
     pub fn with<R>(
         &self,
         caller: &mut Caller<T>,
@@ -57,28 +59,31 @@ impl<T: Transport, M: Machine> Driver<T, M> {
         caller.state().callers.alert_waiters(self.mailbox, thread)
     }
 
-    /// Sends all that may go out.
-    pub fn flush(&self, caller: &mut Caller<T>, packet: &mut Packet) -> Result<()> {
+    /// Sends all that may go out, and returns how the machine then stands, with its timer.
+    pub fn flush(&self, caller: &mut Caller<T>, packet: &mut Packet) -> Result<(Readiness, Time)> {
+        let standing = |machine: &M| (machine.readiness(), machine.poll_timeout());
         loop {
-            self.flush_outbox(caller);
-            let has_packet = self.with(caller, |machine, port| {
+            if !caller.state().outbox.is_empty() {
+                self.flush_outbox(caller);
+            }
+            let at_rest = self.with(caller, |machine, port| {
                 let has_packet = machine.poll_transmit(port, packet);
                 port.demux.set_load(port.mailbox, machine.readiness().load);
-                has_packet
+                (!has_packet).then(|| standing(machine))
             })?;
-            if !has_packet {
-                return Ok(());
+            if let Some(standing) = at_rest {
+                return Ok(standing);
             }
-            let (began, sent) = (caller.now, caller.unlocked(|| self.port.dispatcher.send(packet)));
-            let delay = caller.read_clock() - began;
+            let sent = caller.send(packet);
+            let delay = caller.catch_up();
             if sent.is_err() || delay >= MILLISECOND {
-                let has_item = self.with(caller, |machine, port| {
+                let (ready, timer) = self.with(caller, |machine, port| {
                     machine.handle_sent(port, packet, sent.map(|()| delay));
-                    machine.readiness().has_item
+                    standing(machine)
                 })?;
                 // Requests that fail at once leave the window open, and there may be millions.
-                if sent.is_err() && has_item {
-                    return Ok(());
+                if sent.is_err() && ready.has_item {
+                    return Ok((ready, timer));
                 }
             }
         }
@@ -86,8 +91,8 @@ impl<T: Transport, M: Machine> Driver<T, M> {
 
     fn flush_outbox(&self, caller: &mut Caller<T>) {
         while let Some(mut packet) = caller.state().outbox.pop_front() {
-            let _ = caller.unlocked(|| self.port.dispatcher.send(&mut packet));
-            caller.read_clock();
+            let _ = caller.send(&mut packet);
+            caller.catch_up();
         }
     }
 
@@ -99,12 +104,13 @@ impl<T: Transport, M: Machine> Driver<T, M> {
         prepare: impl Fn() -> Result<S>,
     ) -> Result<(S, M::Item)> {
         let (mut caller, mut packet) = (self.enter()?, Packet::empty());
-        let deadline = caller.read_clock() + time::from_timeout(timeout_ms);
+        let deadline = match timeout_ms {
+            ..0 => Time::NEVER,
+            _ => caller.read_clock() + time::from_timeout(timeout_ms),
+        };
         let (mut reads, mut is_drained) = (0, false);
         loop {
-            self.flush(&mut caller, &mut packet)?;
-            let (ready, timer) =
-                self.with(&mut caller, |it, _| (it.readiness(), it.poll_timeout()))?;
+            let (ready, timer) = self.flush(&mut caller, &mut packet)?;
             let has_read_enough = is_drained || reads >= ready.load + READ_AHEAD;
             if ready.has_item && (has_read_enough || !ready.reads_ahead) {
                 let prepared = prepare()?;
@@ -120,21 +126,23 @@ impl<T: Transport, M: Machine> Driver<T, M> {
                 return Err(if ready.is_finished { Error::NothingLeft } else { Error::NotYet });
             }
 
-            let may_wait = !ready.has_item && !ready.is_finished;
+            // Of many replies one has most likely come, and a read that does not wait needs no poll.
+            let may_wait = !ready.has_item && !ready.is_finished && (is_drained || ready.load <= 1);
             let arrived =
                 caller.receive(&mut packet, timer, if may_wait { deadline } else { Time::AT_ONCE });
             (reads, is_drained) = (if is_drained { 1 } else { reads + 1 }, arrived != Ok(true));
-            caller.read_clock();
+            if is_drained || packet.is_timeout_notice() {
+                caller.read_clock();
+            } else {
+                caller.catch_up();
+            }
             self.with(&mut caller, |machine, port| match arrived {
                 Ok(true) => Ok(machine.handle_packet(port, &mut packet)),
                 Ok(false) => Ok(()),
                 Err(error) => machine.handle_receive_error(port, error),
             })??;
-            // A packet in the mailbox may be the very reply that the timer is for.
-            if !caller.state().demux.has_mail(self.mailbox) {
-                if let Some(mut port) = caller.port_if_due(timer) {
-                    self.machine.lock().iter_mut().for_each(|it| it.handle_timeout(&mut port));
-                }
+            if let Some(mut port) = caller.port_if_due(timer) {
+                self.machine.lock().iter_mut().for_each(|it| it.handle_timeout(&mut port));
             }
         }
     }

@@ -104,15 +104,17 @@ impl<T: Transport> Port<T> {
 
     /// A Get by a directed route of no hops, which warns of nothing.
     fn ask_self(&self, agent: Agent, attribute: u32, pkey_index: u16) -> Result<Packet> {
-        let (mut to, mut packet, mut reply) = (PortId::LOCAL, Packet::empty(), Packet::empty());
+        let (mut to, mut reply) = (PortId::LOCAL, Packet::empty());
         let request = class::smp(
             &mut to,
             Operation::new(method::GET, attribute, 0, 0),
             self.settings.m_key(),
         );
-        self.compose(&mut packet, &request, &to, None, &[])?;
+        let retry = self.settings.retry(0, 0)?;
+        let transaction = &mut Transaction::new(request.class, 0, Policy::RPC, retry);
+        let packet = transaction.request_mut();
+        self.compose(packet, &request, &to, None, &[])?;
         (packet.header.agent, packet.header.route.pkey_index) = (agent, pkey_index);
-        let transaction = Transaction::new(packet, 0, Policy::RPC, self.settings.retry(0, 0)?);
         let mut call =
             BlockingCall { transaction, to: &mut to, packet: &mut reply, listener: |_| {} };
         self.run(&mut call, WantedTid::Fresh, &mut 0).map(|()| reply)

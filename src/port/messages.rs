@@ -27,13 +27,13 @@ impl<T: Transport> Port<T> {
         self.compose(&mut packet, &Request { tid, ..*request }, to, rmpp, data)?;
         request.tid = tid;
         packet.header.timeout_ms = self.settings.timeout_ms(request.timeout_ms);
+        self.tell(Event::Posting(&packet));
+        let mut caller = self.dispatcher.enter(Some(UNCLAIMED))?;
         if !packet.mad.is_response() {
-            let mut caller = self.dispatcher.enter(Some(UNCLAIMED))?;
             let port = caller.port();
             port.demux.reserve_for_program(port.now, TidKey::of(&packet.mad));
         }
-        self.tell(Event::Posting(&packet));
-        self.dispatcher.send(&mut packet)
+        caller.send(&mut packet)
     }
 
     /// The next packet that no call has claimed.
@@ -83,6 +83,6 @@ impl<T: Transport> Port<T> {
         // With a timeout the kernel would wait for a reply to the response, and leave a notice.
         header.timeout_ms = 0;
         self.tell(Event::Posting(packet));
-        self.dispatcher.send(packet)
+        self.dispatcher.enter(Some(UNCLAIMED))?.send(packet)
     }
 }

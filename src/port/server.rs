@@ -72,8 +72,7 @@ impl<T: Transport> Server<T> {
         let mut sending =
             self.0.with(caller, |service, port| service.respond(port, request, response))??;
         self.0.alert_waiters(caller);
-        while let Err(error) = caller.unlocked(|| self.port().dispatcher.send(&mut sending.packet))
-        {
+        while let Err(error) = caller.send(&mut sending.packet) {
             let now = caller.read_clock();
             match self.0.with(caller, |service, port| {
                 service.handle_refused_answer(port, &sending, error)

@@ -2,8 +2,7 @@
 
 use std::collections::VecDeque;
 
-use rustc_hash::FxHashMap;
-
+use super::claims::Claims;
 use super::retired::{Outstanding, RetiredTids};
 use super::rmpp;
 use super::send_quota::SendQuota;
@@ -16,8 +15,6 @@ use crate::wire::{COMMON_HEADER, Class, Packet, Served};
 
 /// How many packets a mailbox holds, besides those that its owner has asked for.
 pub const MAILBOX_LIMIT: usize = 4096;
-/// Room for claims that is always kept, so that a few threads' calls allocate nothing.
-const FEW_CLAIMS: usize = 14;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MailboxId(Id);
@@ -59,7 +56,9 @@ struct Subscription {
 pub struct Demux {
     pub quota: SendQuota,
     mailboxes: Slab<Mailbox>,
-    claims: FxHashMap<TidKey, Owner>,
+    /// Kept for the next blocking call, which then needs no memory.
+    spare: Option<MailboxId>,
+    claims: Claims,
     tids: TidSequence,
     retired: RetiredTids,
     subscriptions: Vec<Subscription>,
@@ -70,14 +69,14 @@ impl Demux {
         let mut demux = Self {
             quota: SendQuota::new()?,
             mailboxes: Slab::default(),
-            claims: FxHashMap::default(),
+            spare: None,
+            claims: Claims::new()?,
             tids: TidSequence::starting_at(first_tid),
             retired: RetiredTids::new()?,
             subscriptions: Vec::new(),
         };
-        demux.claims.try_reserve(FEW_CLAIMS)?;
         demux.open()?;
-        demux.mailboxes.reserve()?;
+        demux.spare = Some(demux.open()?);
         Ok(demux)
     }
 
@@ -90,10 +89,24 @@ impl Demux {
         self.mailboxes.remove(mailbox.0);
     }
 
+    /// For the time of one blocking call.
+    #[inline]
+    pub fn open_for_call(&mut self) -> Result<MailboxId> {
+        self.spare.take().map_or_else(|| self.open(), Ok)
+    }
+
+    #[inline]
+    pub fn close_after_call(&mut self, mailbox: MailboxId) {
+        match self.spare.is_none() && !self.has_mail(mailbox) {
+            true => self.spare = Some(mailbox),
+            false => self.close(mailbox),
+        }
+    }
+
     /// Closes the mailbox of a call that never returned, whatever it had claimed.
     pub fn abandon(&mut self, now: Time, mailbox: MailboxId) {
         let Self { claims, retired, tids, .. } = self;
-        claims.retain(|&key, owner| {
+        claims.retain(|key, owner| {
             if owner.mailbox == mailbox {
                 let left = Outstanding { in_kernel: 1, unanswered: 1 };
                 retired.retire(now, key, tids.has_drawn(key.tid().into()), left);
@@ -108,12 +121,7 @@ impl Demux {
         if !self.has_mail(mailbox) {
             self.mailboxes[mailbox.0] = Mailbox::default();
         }
-        if self.claims.is_empty() && self.claims.capacity() > FEW_CLAIMS {
-            let mut few = FxHashMap::default();
-            if few.try_reserve(FEW_CLAIMS).is_ok() {
-                self.claims = few;
-            }
-        }
+        self.claims.trim();
     }
 
     /// Has the requests of a class delivered to `mailbox`.
@@ -136,6 +144,7 @@ impl Demux {
     }
 
     /// Has the replies to a request delivered to its owner, and returns the TID to send it with.
+    #[inline(always)]
     pub fn claim(
         &mut self,
         now: Time,
@@ -143,7 +152,6 @@ impl Demux {
         class: Class,
         wanted: WantedTid,
     ) -> Result<u64> {
-        self.claims.try_reserve(1)?;
         let (mut tid, mut is_continued) = match wanted {
             // A duplicate of the reply that this TID had could still come, so it is used only once.
             WantedTid::IfSafe(tid) if !self.tids.has_drawn(tid) => (tid, false),
@@ -152,11 +160,9 @@ impl Demux {
         };
         loop {
             let key = TidKey::new(class, tid);
-            if is_continued || !self.retired.may_be_answered(now, key) {
-                if let std::collections::hash_map::Entry::Vacant(free) = self.claims.entry(key) {
-                    free.insert(owner);
-                    return Ok(tid);
-                }
+            let is_safe = is_continued || !self.retired.may_be_answered(now, key);
+            if is_safe && self.claims.owner(key).is_none() {
+                return self.claims.insert(key, owner).map(|()| tid);
             }
             (tid, is_continued) = (self.draw(), false);
         }
@@ -169,12 +175,12 @@ impl Demux {
     }
 
     pub fn owner(&self, key: TidKey) -> Option<Owner> {
-        self.claims.get(&key).copied()
+        self.claims.owner(key)
     }
 
     pub fn release(&mut self, now: Time, class: Class, tid: u64, left: Outstanding) {
         let key = TidKey::new(class, tid);
-        self.claims.remove(&key);
+        self.claims.remove(key);
         self.retired.retire(now, key, self.tids.has_drawn(tid), left);
     }
 
@@ -184,6 +190,7 @@ impl Demux {
     }
 
     /// The mailbox that a packet belongs in, or the counter under which it is thrown away.
+    #[inline(always)]
     pub fn sort(&mut self, packet: &Packet) -> Result<MailboxId, Counter> {
         if packet.len < COMMON_HEADER {
             return Err(Counter::Dropped);
@@ -192,7 +199,7 @@ impl Demux {
         if is_notice || is_response {
             let key = TidKey::of(&packet.mad);
             self.quota.settle(key);
-            if let Some(owner) = self.claims.get(&key) {
+            if let Some(owner) = self.claims.owner(key) {
                 return Ok(owner.mailbox);
             }
             if self.retired.absorb(key, !is_notice) {

@@ -23,7 +23,7 @@ pub struct PortState<'a> {
 
 impl PortState<'_> {
     pub fn count(&self, counter: Counter) {
-        self.counters.count_alone(counter);
+        self.counters.count(counter);
     }
 
     /// Sends what the protocol repeats anyway, so that a failure is no worse than a loss.

@@ -1,6 +1,7 @@
 //! Every protocol decision. Nothing here does I/O, reads a clock or takes a lock: packets and the
 //! time go in, and what to send comes out.
 
+mod claims;
 pub mod class;
 pub mod demux;
 pub mod machine;

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::tid::{self, TidKey};
 use crate::error::Result;
-use crate::memory::try_filled;
+use crate::memory::try_array;
 use crate::time::{Micros, SECOND, Time};
 
 /// A duplicate of a reply is known as such for this many further requests.
@@ -34,7 +34,7 @@ struct Unsettled {
 
 pub struct RetiredTids {
     /// The latest that the port drew, each in the place that its low bits name. None is 0.
-    recent: Vec<u32>,
+    recent: Box<[u32; RECENT]>,
     unsettled: FxHashMap<TidKey, Unsettled>,
     /// How many `unsettled` may hold before the expired ones are looked for.
     purge_at: usize,
@@ -42,7 +42,7 @@ pub struct RetiredTids {
 
 impl RetiredTids {
     pub fn new() -> Result<Self> {
-        Ok(Self { recent: try_filled(0, RECENT)?, unsettled: <_>::default(), purge_at: 0 })
+        Ok(Self { recent: try_array(0)?, unsettled: <_>::default(), purge_at: 0 })
     }
 
     pub fn note_drawn(&mut self, tid: u32) {
@@ -54,6 +54,7 @@ impl RetiredTids {
     }
 
     /// A request has ended. Its TID `was_drawn` by the port, or else chosen by the program.
+    #[inline]
     pub fn retire(&mut self, now: Time, key: TidKey, was_drawn: bool, left: Outstanding) {
         if was_drawn {
             self.note_drawn(key.tid());
@@ -92,6 +93,7 @@ impl RetiredTids {
         is_recent && !tid::is_in_programs_packet(key.tid())
     }
 
+    #[cold]
     fn remember(&mut self, now: Time, key: TidKey, in_kernel: u32, is_programs: bool) {
         if self.unsettled.len() >= self.purge_at {
             self.unsettled.retain(|_, left| now < left.expiry);

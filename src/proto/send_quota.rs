@@ -35,8 +35,15 @@ impl SendQuota {
 
     /// Notes a send that is over `duration` after it reaches the wire, and returns when it reaches
     /// the wire at the latest.
+    #[inline]
     pub fn admit(&mut self, now: Time, key: TidKey, duration: Micros) -> Time {
-        let Some(quota) = quota(key.class()) else { return now };
+        match quota(key.class()) {
+            Some(quota) => self.admit_within(quota, now, key, duration),
+            None => now,
+        }
+    }
+
+    fn admit_within(&mut self, quota: usize, now: Time, key: TidKey, duration: Micros) -> Time {
         self.sends.retain(|&(_, end)| end > now);
         let mut start = now;
         if self.sends.len() >= quota {
@@ -54,6 +61,7 @@ impl SendQuota {
     }
 
     /// A reply, a timeout notice or a refusal has ended one send.
+    #[inline]
     pub fn settle(&mut self, key: TidKey) {
         if let Some(position) = self.sends.iter().position(|send| send.0 == key) {
             self.sends.remove(position);

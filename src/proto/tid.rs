@@ -5,7 +5,7 @@
 //! with it clear. That only keeps the two apart: no packet is routed by it.
 
 use std::hash::{BuildHasher, RandomState};
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use once_cell::race::OnceNonZeroUsize;
@@ -19,11 +19,14 @@ const RECOGNISED: u32 = 1 << 28;
 /// What ties a reply, or a timeout notice, to its request (`ib_find_send_mad` in Linux's `mad.c`).
 /// The source is left out: redirects, LMC and routers all change it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct TidKey(u64);
+pub struct TidKey(NonZeroU64);
 
 impl TidKey {
+    /// Set in every key, so that an `Option` of one takes no more room.
+    const TOP_BIT: NonZeroU64 = NonZeroU64::new(1 << 63).unwrap();
+
     pub fn new(class: Class, tid: u64) -> Self {
-        Self(u64::from(class.0) << 32 | u64::from(tid as u32))
+        Self(Self::TOP_BIT | u64::from(class.0) << 32 | u64::from(tid as u32))
     }
 
     pub fn of(mad: &Mad) -> Self {
@@ -31,11 +34,11 @@ impl TidKey {
     }
 
     pub fn class(self) -> Class {
-        Class((self.0 >> 32) as u8)
+        Class((self.0.get() >> 32) as u8)
     }
 
     pub fn tid(self) -> u32 {
-        self.0 as u32
+        self.0.get() as u32
     }
 }
 

@@ -79,9 +79,12 @@ fn is_short() -> bool {
 /// Lends `call` the packet as a libibumad buffer for one MAD.
 #[inline]
 pub fn lend<R>(packet: &mut Packet, call: impl FnOnce(*mut c_void) -> R) -> R {
-    if !is_short() {
-        return call(ptr::from_mut(packet).cast());
-    }
+    if is_short() { lend_copy(packet, call) } else { call(ptr::from_mut(packet).cast()) }
+}
+
+#[cold]
+#[inline(never)]
+fn lend_copy<R>(packet: &mut Packet, call: impl FnOnce(*mut c_void) -> R) -> R {
     let mut bytes = [0u64; BUFFER_SIZE / 8];
     let mut short = Buffer { start: bytes.as_mut_ptr().cast(), is_short: true };
     short.set_packet(packet);

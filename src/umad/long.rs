@@ -23,7 +23,7 @@ impl Umad {
             let mut buffer = Buffer::at(start.cast());
             buffer.set_header(&packet.header);
             buffer.mad().cast::<u8>().copy_from(packet.bytes()?.as_ptr(), packet.len);
-            self.write(&packet.header, start.cast(), packet.len)
+            self.write(packet.header.agent, packet.header.timeout_ms, start.cast(), packet.len)
         }
     }
 

@@ -139,11 +139,16 @@ impl Umad {
 
     /// # Safety
     /// `umad` is a libibumad buffer with a message of `len` bytes.
-    unsafe fn write(&self, header: &UmadHeader, umad: *mut c_void, len: usize) -> Result<()> {
-        let (agent, timeout_ms) = (header.agent.0, header.timeout_ms);
+    unsafe fn write(
+        &self,
+        agent: Agent,
+        timeout_ms: i32,
+        umad: *mut c_void,
+        len: usize,
+    ) -> Result<()> {
         // SAFETY: libibumad reads the buffer's header and `len` bytes, and writes only the header.
         checked(|| unsafe {
-            ffi::umad_send(self.descriptor(), agent, umad, len as c_int, timeout_ms, 0)
+            ffi::umad_send(self.descriptor(), agent.0, umad, len as c_int, timeout_ms, 0)
         })
         .map(drop)
         .map_err(Error::Send)
@@ -239,15 +244,16 @@ impl Transport for Umad {
         })
     }
 
+    #[inline(always)]
     fn send(&self, packet: &mut Packet) -> Result<()> {
         // Taken first, because another thread may record the reply before this one goes on.
         let when = self.capture.as_ref().map(|_| SystemTime::now());
         if packet.is_long() {
             self.send_long(packet)?;
         } else {
-            let (header, len) = (packet.header, packet.len);
+            let (UmadHeader { agent, timeout_ms, .. }, len) = (packet.header, packet.len);
             // SAFETY: `lend` gives a buffer of one MAD, and the message is no longer.
-            buffer::lend(packet, |umad| unsafe { self.write(&header, umad, len) })?;
+            buffer::lend(packet, move |umad| unsafe { self.write(agent, timeout_ms, umad, len) })?;
         }
         if let Some((capture, when)) = self.capture.as_ref().zip(when) {
             uninterrupted(|| capture.record(when, Direction::Sent, packet));
@@ -255,6 +261,7 @@ impl Transport for Umad {
         Ok(())
     }
 
+    #[inline(always)]
     fn receive(&self, packet: &mut Packet, timeout_ms: i32) -> Result<bool> {
         let (descriptor, mut length) = (self.descriptor(), MAD_SIZE as c_int);
         // Before the wait, which may never return.

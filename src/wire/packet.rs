@@ -46,8 +46,15 @@ pub struct Packet {
 }
 
 impl Packet {
+    #[inline]
     pub fn empty() -> Self {
-        Self::new(Agent::NONE, Route::default(), Mad::ZERO)
+        Self {
+            header: UmadHeader { agent: Agent::NONE, ..UmadHeader::default() },
+            mad: Mad::ZERO,
+            len: MAD_SIZE,
+            long: Vec::new(),
+            stored: None,
+        }
     }
 
     /// A MAD that has only headers, or else is an InfiniBand one.
@@ -74,7 +81,9 @@ impl Packet {
 
     /// `clone_from`, which fails for want of memory.
     pub fn try_clone_from(&mut self, other: &Self) -> Result<()> {
-        self.long = if other.is_long() { try_concat(&[&other.long])? } else { Vec::new() };
+        if self.is_long() || other.is_long() {
+            self.long = try_concat(&[&other.long])?;
+        }
         (self.header, self.len, self.stored) = (other.header, other.len, other.stored);
         self.mad.0 = other.mad.0;
         Ok(())

@@ -45,11 +45,13 @@ pub fn entry<T: FailureValue>(body: impl FnOnce() -> Result<T>) -> T {
 /// any other value for failure.
 #[inline]
 pub fn io_entry<T: FailureValue>(body: impl FnOnce() -> Result<T>) -> T {
-    entry(|| {
-        let outcome = body();
-        report::capture_trouble();
-        outcome.inspect(|_| Errno::clear())
-    })
+    let (value, errno) = match body() {
+        Ok(value) => (value, 0),
+        Err(error) => (T::VALUE, error.errno() as c_int),
+    };
+    report::capture_trouble();
+    Errno::set_raw(errno);
+    value
 }
 
 #[cold]

@@ -49,11 +49,18 @@ impl Region {
     #[inline]
     pub fn read(self) -> Data {
         let mut data = Data::zeros(if self.start.is_null() { 0 } else { self.len });
-        if !self.start.is_null() {
-            // SAFETY: the region is readable, and `data` is no longer than it.
-            unsafe { data.as_mut_ptr().copy_from_nonoverlapping(self.start, data.len()) };
-        }
+        self.read_into(&mut data);
         data
+    }
+
+    /// Copies as much as fits.
+    #[inline]
+    pub fn read_into(self, bytes: &mut [u8]) {
+        if !self.start.is_null() {
+            let len = bytes.len().min(self.len);
+            // SAFETY: the region is readable, and neither it nor `bytes` is shorter than `len`.
+            unsafe { bytes.as_mut_ptr().copy_from_nonoverlapping(self.start, len) };
+        }
     }
 
     /// Stores as much of `bytes` as the region holds.

@@ -8,7 +8,7 @@ use std::ffi::{c_int, c_uint};
 use crate::address::PortId;
 use crate::capi::boundary::{Bytes, ConstHandle, Port, Ptr, io_entry};
 use crate::proto::class::{Operation, performance};
-use crate::wire::{MAD_SIZE, method};
+use crate::wire::{MAD_SIZE, Packet, method};
 
 pub const COUNTERS_SIZE: usize = performance::DATA_SIZE;
 
@@ -27,8 +27,14 @@ pub extern "C" fn pma_query_via(
     io_entry(|| {
         let (source, buffer) = (srcport.hold()?, rcvbuf.region().required()?);
         let get = Operation::new(method::GET, id, 0, timeout);
-        dest.follow(|to| buffer.edit(|data| source.query_counters(to, get, port, data)))?;
-        Ok(buffer.start())
+        let mut data = [0; COUNTERS_SIZE];
+        let mut reply = Packet::empty();
+        dest.follow(|to| {
+            buffer.read_into(&mut data);
+            let counters = source.query_counters(to, get, port, &mut data, &mut reply);
+            buffer.write(counters.unwrap_or(&data));
+            counters.map(|_| buffer.start())
+        })
     })
 }
 

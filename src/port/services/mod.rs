@@ -30,21 +30,25 @@ impl<T: Transport> Port<T> {
         self.ask(class::congestion(to, operation, cc_key), to, data)
     }
 
-    /// Gets the counters of `port`. `data` becomes the request's, and then the reply's.
-    pub fn query_counters(
+    /// Gets the counters of `port`, which lie in `reply`. `data` becomes the request's.
+    #[inline]
+    pub fn query_counters<'a>(
         &self,
         to: &mut PortId,
         operation: Operation,
         port: i32,
         data: &mut [u8],
-    ) -> Result<()> {
+        reply: &'a mut Packet,
+    ) -> Result<&'a [u8]> {
         if !performance::can_reach(to) {
             return Err(self.needs_lid(Call::PerformanceQuery));
         }
-        self.ask_for_counters(to, operation, port, data)
+        let mut request = performance::request(to, operation, port, data);
+        self.rpc(&mut request, to, data, reply).map(|()| &reply.mad[request.data_offset..])
     }
 
-    /// Resets the counters that `mask` selects. `data` is cleared, and then used as by a query.
+    /// Resets the counters that `mask` selects. `data` is cleared, and becomes the request's and
+    /// then the reply's.
     pub fn reset_counters(
         &self,
         to: &mut PortId,
@@ -58,20 +62,9 @@ impl<T: Transport> Port<T> {
         }
         data.fill(0);
         performance::select_counters(data, operation.attribute, mask);
-        self.ask_for_counters(to, operation, port, &mut data[..performance::DATA_SIZE])
-    }
-
-    fn ask_for_counters(
-        &self,
-        to: &mut PortId,
-        operation: Operation,
-        port: i32,
-        data: &mut [u8],
-    ) -> Result<()> {
-        let (mut request, mut reply) =
-            (performance::request(to, operation, port, data), Packet::empty());
-        self.rpc(&mut request, to, data, &mut reply)?;
-        data.copy_from_slice(&reply.mad[request.data_offset..]);
+        let data = &mut data[..performance::DATA_SIZE];
+        let reply = self.ask(performance::request(to, operation, port, data), to, data)?;
+        data.copy_from_slice(&reply);
         Ok(())
     }
 

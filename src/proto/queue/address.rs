@@ -1,7 +1,9 @@
 //! What counts as one destination.
 
+use rustc_hash::FxHashMap;
+
 use crate::error::Result;
-use crate::memory::try_concat;
+use crate::memory::{Id, try_array, try_concat};
 use crate::proto::transaction::Submission;
 use crate::wire::Class;
 
@@ -33,5 +35,69 @@ impl Address {
             Self::Lid(lid) => Self::Lid(*lid),
             Self::Routed(bytes) => Self::Routed(try_concat(&[bytes])?.into()),
         })
+    }
+}
+
+const LIDS_IN_PAGE: usize = 256;
+
+/// An id for each of some addresses. LIDs are dense, and a sweep goes through them in order, which
+/// a table serves from the cache and a hash does not.
+#[derive(Default)]
+pub struct AddressMap {
+    pages: Vec<Option<Box<[Option<Id>; LIDS_IN_PAGE]>>>,
+    routed: FxHashMap<Box<[u8]>, Option<Id>>,
+}
+
+impl AddressMap {
+    /// The place of an address's id. One that is left empty must be removed.
+    pub fn entry(&mut self, address: &Address) -> Result<&mut Option<Id>> {
+        let lid = match address {
+            Address::Lid(lid) => usize::from(*lid),
+            Address::Routed(bytes) => {
+                self.routed.try_reserve(1)?;
+                return Ok(self.routed.entry(try_concat(&[bytes])?.into()).or_default());
+            }
+        };
+        let number = lid / LIDS_IN_PAGE;
+        if number >= self.pages.len() {
+            self.pages.try_reserve(number + 1 - self.pages.len())?;
+            self.pages.resize(number + 1, None);
+        }
+        let page = match &mut self.pages[number] {
+            Some(page) => page,
+            absent => absent.insert(try_array(None)?),
+        };
+        Ok(&mut page[lid % LIDS_IN_PAGE])
+    }
+
+    pub fn remove(&mut self, address: &Address) {
+        match address {
+            Address::Lid(lid) => {
+                if let Some(Some(page)) = self.pages.get_mut(usize::from(*lid) / LIDS_IN_PAGE) {
+                    page[usize::from(*lid) % LIDS_IN_PAGE] = None;
+                }
+            }
+            Address::Routed(bytes) => _ = self.routed.remove(bytes),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_address_has_a_place_of_its_own_until_it_is_removed() {
+        let lids = [0xffff, 0, 1, 255, 256, 257, 512].map(Address::Lid);
+        let routed = [b"D1", b"D2"].map(|bytes| Address::Routed(bytes[..].into()));
+        let (all, mut map) = (lids.iter().chain(&routed).zip(0..), AddressMap::default());
+        for (address, id) in all.clone() {
+            assert_eq!(map.entry(address).unwrap().replace(id), None);
+        }
+        for (address, id) in all {
+            assert_eq!(*map.entry(address).unwrap(), Some(id));
+            map.remove(address);
+            assert_eq!(*map.entry(address).unwrap(), None);
+        }
     }
 }

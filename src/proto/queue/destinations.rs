@@ -1,45 +1,10 @@
 //! The destinations that have requests waiting or under way, and whose turn it is.
 
-use std::collections::VecDeque;
-
-use rustc_hash::FxHashMap;
-
-use super::address::Address;
+use super::address::{Address, AddressMap};
+use super::lines::{Health, Line, Lines, Qp};
 use super::requests::List;
 use crate::error::Result;
 use crate::memory::{Id, Slab};
-use crate::wire::Class;
-
-/// The QP that a request goes to. SMPs wait apart from the rest, so that their small window holds
-/// up nothing else.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Qp {
-    Smi,
-    #[default]
-    Gsi,
-}
-
-impl Qp {
-    pub fn of(class: Class) -> Self {
-        if class.is_smp() { Self::Smi } else { Self::Gsi }
-    }
-
-    /// This one, and then the other.
-    pub fn first(self) -> [Self; 2] {
-        [self, self.other()]
-    }
-
-    pub fn other(self) -> Self {
-        if self == Self::Smi { Self::Gsi } else { Self::Smi }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Health {
-    Live,
-    /// It gets one request at a time, after the live ones.
-    Silent,
-}
 
 pub struct Destination {
     pub address: Address,
@@ -50,15 +15,25 @@ pub struct Destination {
     pub health: Health,
     /// Its requests that have begun and not ended.
     started: u32,
-    /// For each QP and health, whether that line has its id. After a change of health the id stays
-    /// in the old line, until it is passed over at the front.
-    is_in_line: [[bool; 2]; 2],
+    /// A bit for each line that has its id. After a change of health the id stays in the old line,
+    /// until it is passed over at the front.
+    lines: u8,
     favoured: Qp,
 }
 
 impl Destination {
-    fn has_room(&self, places: usize) -> bool {
-        (self.started as usize) < if self.health == Health::Live { places } else { 1 }
+    fn places(&self, of_live: usize) -> usize {
+        if self.health == Health::Live { of_live } else { 1 }
+    }
+
+    fn is_in(&self, line: Line) -> bool {
+        self.lines & line.bit() != 0
+    }
+
+    fn may_send_from(&self, Line(qp, health): Line, places: usize) -> bool {
+        self.health == health
+            && (self.started as usize) < self.places(places)
+            && !self.waiting[qp as usize].is_empty()
     }
 }
 
@@ -66,9 +41,9 @@ impl Destination {
 #[derive(Default)]
 pub struct Destinations {
     all: Slab<Destination>,
-    ids: FxHashMap<Address, Id>,
-    /// For each QP and health. One of them always begins with a destination that may send.
-    lines: [[VecDeque<Id>; 2]; 2],
+    ids: AddressMap,
+    /// Each is empty, or begins with a destination that may send.
+    lines: Lines,
 }
 
 impl Destinations {
@@ -81,7 +56,7 @@ impl Destinations {
     }
 
     pub fn has_line(&self, qp: Qp, health: Health) -> bool {
-        !self.lines[qp as usize][health as usize].is_empty()
+        !self.lines[Line(qp, health)].is_empty()
     }
 
     /// [`Self::review`] must follow, which forgets one that was given no request.
@@ -90,34 +65,33 @@ impl Destinations {
         address: Address,
         health: impl FnOnce(&Address) -> Health,
     ) -> Result<Id> {
-        if let Some(&id) = self.ids.get(&address) {
+        let known = self.ids.entry(&address)?;
+        if let Some(id) = *known {
             return Ok(id);
         }
-        self.ids.try_reserve(1)?;
-        for line in self.lines.as_flattened_mut() {
-            if line.capacity() <= self.all.len() {
-                line.try_reserve_exact(self.all.len() * 5 / 4 + 2 - line.len())?;
-            }
-        }
-        let id = self.all.insert(Destination {
-            address: address.try_clone()?,
+        let room =
+            self.all.reserve().and_then(|id| self.lines.reserve(self.all.len() + 1).map(|()| id));
+        *known = room.ok();
+        room.inspect_err(|_| self.ids.remove(&address))?;
+        self.all.insert(Destination {
+            health: health(&address),
+            address,
             waiting: Default::default(),
             answers: 0,
-            health: health(&address),
             started: 0,
-            is_in_line: Default::default(),
+            lines: 0,
             favoured: Qp::Gsi,
-        })?;
-        self.ids.insert(address, id);
-        Ok(id)
+        })
     }
 
     /// Takes the destination whose turn it is, which must then begin a request and be reviewed.
-    pub fn next(&mut self, qp: Qp, health: Health) -> Option<Id> {
-        let id = self.lines[qp as usize][health as usize].pop_front()?;
+    pub fn next(&mut self, qp: Qp, health: Health, places: usize) -> Option<Id> {
+        let line = Line(qp, health);
+        let id = self.lines[line].pop_front()?;
         let destination = &mut self.all[id];
-        destination.is_in_line[qp as usize][health as usize] = false;
+        destination.lines &= !line.bit();
         (destination.started, destination.favoured) = (destination.started + 1, qp.other());
+        self.pass_over_unready(line, places);
         Some(id)
     }
 
@@ -128,8 +102,9 @@ impl Destinations {
 
     /// Gives the turn to those at the far end of the line.
     pub fn reverse(&mut self, qp: Qp, places: usize) {
-        self.lines[qp as usize][Health::Live as usize].make_contiguous().reverse();
-        self.pass_over_unready(places);
+        let line = Line(qp, Health::Live);
+        self.lines[line].make_contiguous().reverse();
+        self.pass_over_unready(line, places);
     }
 
     pub fn for_each(&mut self, places: usize, mut change: impl FnMut(&mut Destination)) {
@@ -143,49 +118,46 @@ impl Destinations {
 
     /// Brings the lines up to date after any change of a destination.
     pub fn review(&mut self, id: Id, places: usize) {
-        self.join_lines(id, places);
-        self.pass_over_unready(places);
-    }
-
-    /// Forgets a destination that has nothing left.
-    fn join_lines(&mut self, id: Id, places: usize) {
-        let destination = &mut self.all[id];
-        let health = destination.health as usize;
-        let places = if destination.health == Health::Live { places } else { 1 };
-        // A place in a line reserves one of the destination's, so that its QPs take turns.
-        let lines = destination.is_in_line.iter().filter(|is_in| is_in[health]).count();
-        let mut taken = destination.started as usize + lines;
-        for qp in destination.favoured.first().map(|qp| qp as usize) {
-            let may_join =
-                !destination.is_in_line[qp][health] && !destination.waiting[qp].is_empty();
-            if may_join && taken < places {
-                destination.is_in_line[qp][health] = true;
-                self.lines[qp][health].push_back(id);
-                taken += 1;
+        let stood_in = self.join_lines(id, places);
+        if stood_in != 0 {
+            for line in Line::ALL.into_iter().filter(|line| stood_in & line.bit() != 0) {
+                self.pass_over_unready(line, places);
             }
         }
-        if destination.started == 0 && destination.is_in_line == [[false; 2]; 2] {
+    }
+
+    /// Returns the lines that it stood in before. A destination that has nothing left is forgotten.
+    fn join_lines(&mut self, id: Id, places: usize) -> u8 {
+        let destination = &mut self.all[id];
+        let (stood_in, health) = (destination.lines, destination.health);
+        for qp in destination.favoured.first() {
+            let line = Line(qp, health);
+            if destination.waiting[qp as usize].is_empty() || destination.is_in(line) {
+                continue;
+            }
+            // A place in a line reserves one of the destination's, so that its QPs take turns.
+            let reserved = usize::from(destination.is_in(Line(qp.other(), health)));
+            if destination.started as usize + reserved < destination.places(places) {
+                destination.lines |= line.bit();
+                self.lines[line].push_back(id);
+            }
+        }
+        if destination.started == 0 && destination.lines == 0 {
             self.ids.remove(&destination.address);
             self.all.remove(id);
         }
+        stood_in
     }
 
-    fn pass_over_unready(&mut self, places: usize) {
-        for health in [Health::Live, Health::Silent] {
-            for qp in [Qp::Smi as usize, Qp::Gsi as usize] {
-                while let Some(&id) = self.lines[qp][health as usize].front() {
-                    let first = &mut self.all[id];
-                    if first.health == health
-                        && first.has_room(places)
-                        && !first.waiting[qp].is_empty()
-                    {
-                        break;
-                    }
-                    first.is_in_line[qp][health as usize] = false;
-                    self.lines[qp][health as usize].pop_front();
-                    self.join_lines(id, places);
-                }
+    fn pass_over_unready(&mut self, line: Line, places: usize) {
+        while let Some(&id) = self.lines[line].front() {
+            let first = &mut self.all[id];
+            if first.may_send_from(line, places) {
+                break;
             }
+            first.lines &= !line.bit();
+            self.lines[line].pop_front();
+            self.join_lines(id, places);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Which request goes out next: those to live destinations, then retries to silent ones, and then
 //! new requests to those.
 
-use super::destinations::{Health, Qp};
+use super::lines::{Health, Qp};
 use super::windows::Window;
 use super::{InFlight, Scheduler};
 use crate::error::Result;
@@ -18,16 +18,23 @@ pub(super) enum Launch {
 
 impl Scheduler {
     pub(super) fn next_launch(&self) -> Option<Launch> {
-        let qps = self.favoured.first();
+        let [first, second] = self.favoured.first();
         let live = |qp| {
             let is_ready = self.work.destinations.has_line(qp, Health::Live)
                 && self.work.windows.has_room(&self.options, Window::Main, qp);
             is_ready.then_some(Launch::Request(qp, Health::Live, Window::Main))
         };
-        let silent = |qp| self.may_ask_silent(qp).then(|| self.next_silent(qp)).flatten();
-        match self.have_silent_waited_enough() {
-            true => qps.into_iter().find_map(silent).or_else(|| qps.into_iter().find_map(live)),
-            false => qps.into_iter().find_map(live).or_else(|| qps.into_iter().find_map(silent)),
+        let silent = |qp| {
+            let any_waits = !self.work.deferred[qp as usize].is_empty()
+                || self.work.destinations.has_line(qp, Health::Silent);
+            (any_waits && self.may_ask_silent(qp)).then(|| self.next_silent(qp)).flatten()
+        };
+        let live = || live(first).or_else(|| live(second));
+        let silent = || silent(first).or_else(|| silent(second));
+        if self.have_silent_waited_enough() {
+            silent().or_else(live)
+        } else {
+            live().or_else(silent)
         }
     }
 
@@ -40,12 +47,10 @@ impl Scheduler {
         self.work.live_in_a_row > self.work.most_pending
     }
 
+    #[cold]
     fn next_silent(&self, qp: Qp) -> Option<Launch> {
         let Self { work, options, .. } = self;
         let retry = work.deferred[qp as usize].front().map(|&id| &work.in_flight[id]);
-        if retry.is_none() && !work.destinations.has_line(qp, Health::Silent) {
-            return None;
-        }
         // One that was silent before its request began stays out of the live ones' window.
         let is_probe = retry.is_none_or(|retry| retry.is_probe);
         if is_probe && qp == Qp::Smi && work.windows.smps() >= self.probes_share_of_smp_window() {
@@ -104,7 +109,8 @@ impl Scheduler {
         health: Health,
         window: Window,
     ) {
-        let Some(destination) = self.work.destinations.next(qp, health) else { return };
+        let places = self.options.per_destination;
+        let Some(destination) = self.work.destinations.next(qp, health, places) else { return };
         self.favoured = qp.other();
         let waiting = &mut self.work.destinations.get(destination).waiting[qp as usize];
         let Some((request, submission)) = self.requests.start(waiting) else { return };
@@ -118,7 +124,7 @@ impl Scheduler {
                 self.work.destinations.note_end(destination);
             }
         }
-        self.work.destinations.review(destination, self.options.per_destination);
+        self.work.destinations.review(destination, places);
     }
 
     fn begin(
@@ -135,11 +141,9 @@ impl Scheduler {
             submission.route.redirect(redirect);
         }
         let policy = Policy::madx(self.options.max_reply);
-        let mut transaction = Transaction::submitted(submission, id, policy)?;
-        transaction.open(port, WantedTid::Fresh)?;
-        let answers_before = known.answers;
-        self.work.in_flight.insert(InFlight {
-            transaction,
+        let (answers_before, retry) = (known.answers, submission.retry);
+        self.work.in_flight.insert_with(|| InFlight {
+            transaction: Transaction::new(class, id, policy, retry),
             request: Some(request),
             class,
             destination,
@@ -149,7 +153,11 @@ impl Scheduler {
             is_redirected: redirect.is_some(),
             is_probe: false,
             is_listed: false,
-        })
+        })?;
+        let transaction = &mut self.work.in_flight[id].transaction;
+        let opened =
+            transaction.load(submission).and_then(|()| transaction.open(port, WantedTid::Fresh));
+        opened.map(|_| id).inspect_err(|_| self.work.in_flight.remove(id))
     }
 
     fn resume(&mut self, port: &PortState, id: Id, window: Window) {

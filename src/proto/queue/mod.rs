@@ -5,6 +5,7 @@ mod address;
 mod destinations;
 mod history;
 mod launch;
+mod lines;
 mod options;
 mod requests;
 mod windows;
@@ -24,8 +25,9 @@ use crate::memory::{Id, Slab};
 use crate::time::{Micros, Time};
 use crate::wire::{Class, Packet};
 use address::Address;
-use destinations::{Destinations, Health, Qp};
+use destinations::Destinations;
 use history::History;
+use lines::{Health, Qp};
 use requests::Requests;
 use windows::{Window, Windows};
 
@@ -276,7 +278,7 @@ impl Scheduler {
         true
     }
 
-    fn note_answer(&mut self, now: Time, id: Id, arrived: Time) {
+    fn note_answer(&mut self, id: Id, arrived: Time) {
         let Self { work, options, history, .. } = self;
         let flight = &work.in_flight[id];
         let destination = work.destinations.get(flight.destination);
@@ -290,9 +292,6 @@ impl Scheduler {
             history.note_round_trip(arrived - sent);
         }
         work.silent_in_a_row = 0;
-        if flight.window == Some(Window::Main) {
-            work.windows.note_answer(id, now);
-        }
     }
 
     /// The request that becomes overdue next, and when, if there is room for it.
@@ -323,11 +322,14 @@ impl Machine for Scheduler {
         let Some(id) = self.find(port, packet) else { return port.count(Counter::Stale) };
         let is_notice = packet.is_timeout_notice();
         if !is_notice {
-            self.note_answer(port.now, id, packet.stored.unwrap_or(port.now));
+            self.note_answer(id, packet.stored.unwrap_or(port.now));
         }
         let flight = &mut self.work.in_flight[id];
         if flight.request.is_some() {
             let progress = flight.transaction.handle_packet(port, packet);
+            if !is_notice && matches!(progress, Ok(None)) && flight.window == Some(Window::Main) {
+                self.work.windows.note_answer(id, port.now);
+            }
             return self.note_progress(port, id, progress);
         }
         flight.transaction.ignore(packet);

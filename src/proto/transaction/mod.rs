@@ -23,7 +23,7 @@ use crate::error::{Errno, Error, Result, errno_from};
 use crate::memory::{Id, TryBox};
 use crate::time::{MILLISECOND, Micros, SECOND, Time};
 use crate::wire::rmpp::{self, Header, flag};
-use crate::wire::{MAX_REDIRECTS, Mad, Packet, Redirect, Route, status};
+use crate::wire::{Class, MAX_REDIRECTS, Mad, Packet, Redirect, Route, UmadHeader, status};
 use policy::ReplyLimit;
 use submission::Message;
 use tids::Tids;
@@ -77,11 +77,13 @@ enum Phase {
 }
 
 impl Transaction {
-    /// A request of one MAD, which the owner knows by `id`. [`Self::open`] comes next.
-    pub fn new(request: Packet, id: Id, policy: Policy, retry: RetryPolicy) -> Self {
+    /// One that its owner knows by `id`. It is large, so it gets its request in place: through
+    /// [`Self::request_mut`] or [`Self::load`]. [`Self::open`] comes next.
+    #[inline]
+    pub fn new(class: Class, id: Id, policy: Policy, retry: RetryPolicy) -> Self {
         Self {
-            tids: Tids::new(request.mad.class(), id),
-            request,
+            tids: Tids::new(class, id),
+            request: Packet::empty(),
             sender: None,
             policy,
             kernel_reassembles: false,
@@ -94,30 +96,52 @@ impl Transaction {
         }
     }
 
-    /// The same for a request of any length.
-    pub fn submitted(submission: Submission, id: Id, policy: Policy) -> Result<Self> {
-        let (is_segmented, mut retry) = (submission.is_segmented(), submission.retry);
-        let mut request = Packet::new(submission.agent, submission.route, submission.first_mad());
-        let mut sender = None;
-        match submission.message {
-            Message::Short { len, .. } => request.len = len.into(),
-            Message::Long(bytes) if is_segmented => {
-                let mut data = bytes.into_vec();
-                data.drain(..request.mad.data_offset());
-                retry = if retry.timeout_ms < 0 { ENDLESS } else { retry };
-                sender = Some(TryBox::new(Sender::new(request.mad.clone(), data, timers(retry)))?);
+    /// For a request of one MAD.
+    pub fn request_mut(&mut self) -> &mut Packet {
+        &mut self.request
+    }
+
+    /// Takes a request of any length.
+    #[inline]
+    pub fn load(&mut self, submission: Submission) -> Result<()> {
+        let Submission { message, agent, route, kernel_reassembles, may_need_grh, .. } = submission;
+        (self.request.header.agent, self.request.header.route) = (agent, route);
+        (self.kernel_reassembles, self.may_need_grh) = (kernel_reassembles, may_need_grh);
+        match message {
+            Message::Short { mad, len } => {
+                mad.expand_into(&mut self.request.mad);
+                self.request.len = len.into();
+                Ok(())
             }
-            Message::Long(bytes) => (request.len, request.long) = (bytes.len(), bytes.into_vec()),
+            Message::Long(bytes) => self.load_long(bytes.into_vec()),
         }
-        Ok(Self {
-            sender,
-            kernel_reassembles: submission.kernel_reassembles,
-            may_need_grh: submission.may_need_grh,
-            ..Self::new(request, id, policy, retry)
-        })
+    }
+
+    #[cold]
+    fn load_long(&mut self, mut bytes: Vec<u8>) -> Result<()> {
+        let (UmadHeader { agent, route, .. }, mad) =
+            (self.request.header, Mad::starting_with(&bytes));
+        self.request = Packet::new(agent, route, mad.clone());
+        if bytes.len() <= mad.base_version().max_mad_size() {
+            (self.request.len, self.request.long) = (bytes.len(), bytes);
+            return Ok(());
+        }
+        if self.tries.policy().timeout_ms < 0 {
+            self.tries = Tries::new(ENDLESS);
+        }
+        bytes.drain(..mad.data_offset());
+        self.sender = Some(TryBox::new(Sender::new(mad, bytes, timers(self.tries.policy())))?);
+        Ok(())
+    }
+
+    #[cfg(test)]
+    pub fn submitted(submission: Submission, id: Id, policy: Policy) -> Result<Self> {
+        let mut transaction = Self::new(submission.class, id, policy, submission.retry);
+        transaction.load(submission).map(|()| transaction)
     }
 
     /// Claims a TID, and returns it. [`Self::close`] releases it.
+    #[inline(always)]
     pub fn open(&mut self, port: &mut PortState, wanted: WantedTid) -> Result<u64> {
         let tid = self.tids.claim(port, wanted)?;
         self.request.mad.set_tid(tid);
@@ -128,6 +152,7 @@ impl Transaction {
     }
 
     /// `error` is the one that ended it, if any.
+    #[inline(always)]
     pub fn close(&mut self, port: &mut PortState, error: Option<Error>) {
         if error.is_some_and(Error::is_timeout) {
             port.count(Counter::Timeouts);
@@ -169,18 +194,28 @@ impl Transaction {
 
     /// Fills in the next packet to send, and says whether there is one. A try's time runs from here.
     pub fn poll_transmit(&mut self, port: &mut PortState, packet: &mut Packet) -> Result<bool> {
-        if matches!(self.phase, Phase::Asking) && self.tries.wants_to_send() {
-            self.start_try(port)?;
-            if self.sender.is_none() {
-                packet.try_clone_from(&self.request)?;
-                self.await_reply(packet);
-                return Ok(true);
-            }
+        match self.poll_request(port)? {
+            true => packet.try_clone_from(&self.request).map(|()| true),
+            false if self.sender.is_some() => self.poll_transfer(port, packet),
+            false => Ok(false),
         }
-        self.poll_transfer(port, packet)
+    }
+
+    /// The same for a request of one MAD, which the owner then sends from [`Self::request_mut`].
+    #[inline(always)]
+    pub fn poll_request(&mut self, port: &mut PortState) -> Result<bool> {
+        if !matches!(self.phase, Phase::Asking) || !self.tries.wants_to_send() {
+            return Ok(false);
+        }
+        self.start_try(port)?;
+        if self.sender.is_none() {
+            self.request.header.timeout_ms = self.await_reply();
+        }
+        Ok(self.sender.is_none())
     }
 
     /// The device has refused what [`Self::poll_transmit`] gave, or has taken it after this delay.
+    #[cold]
     pub fn handle_sent(
         &mut self,
         port: &mut PortState,
@@ -241,6 +276,7 @@ impl Transaction {
     }
 
     /// Takes a response or a timeout notice from the owner's mailbox.
+    #[inline(always)]
     pub fn handle_packet(&mut self, port: &mut PortState, packet: &mut Packet) -> Progress {
         if !self.tids.note_arrival(packet) {
             return stale(port);
@@ -252,9 +288,18 @@ impl Transaction {
             }
             return Ok(None);
         }
-        let ReplyLimit::Bytes(limit) = self.policy.reply else {
-            return self.handle_one_mad(port, packet);
-        };
+        match self.policy.reply {
+            ReplyLimit::Bytes(limit) => self.handle_any_length(port, packet, limit),
+            _ => self.handle_one_mad(port, packet),
+        }
+    }
+
+    fn handle_any_length(
+        &mut self,
+        port: &mut PortState,
+        packet: &mut Packet,
+        limit: usize,
+    ) -> Progress {
         let data = match (&self.phase, Header::of(&packet.mad)) {
             (Phase::Receiving(..), None) => return stale(port),
             (Phase::Receiving(..), Some(header)) => {
@@ -277,6 +322,7 @@ impl Transaction {
         self.tids.note_arrival(packet);
     }
 
+    #[inline]
     fn handle_one_mad(&mut self, port: &mut PortState, packet: &Packet) -> Progress {
         if packet.is_long() {
             return Err(Error::MoreThanOneMad);
@@ -313,6 +359,7 @@ impl Transaction {
     }
 
     /// Prepares another try after a redirect or BUSY. Any other status is the error.
+    #[cold]
     fn handle_status(&mut self, port: &mut PortState, head: &Mad) -> Result<()> {
         let status = self.policy.status(head);
         let is_busy = self.policy.retries_busy && status & status::BUSY != 0;
@@ -362,12 +409,14 @@ impl Transaction {
         Ok(())
     }
 
+    #[cold]
     fn add_tid(&mut self, port: &mut PortState) -> Result<()> {
         self.open(port, WantedTid::Fresh)?;
         self.tries.note_fresh_tid();
         Ok(())
     }
 
+    #[inline(always)]
     fn start_try(&mut self, port: &mut PortState) -> Result<()> {
         if self.retry_is_due() {
             port.count(Counter::Retries);
@@ -392,12 +441,12 @@ impl Transaction {
         Ok(())
     }
 
-    /// Has the kernel let one reply to this packet through.
-    fn await_reply(&mut self, packet: &mut Packet) {
-        packet.header.timeout_ms = self.tries.timeout_ms();
+    /// Gives the timeout with which a send has the kernel let one reply through.
+    fn await_reply(&mut self) -> i32 {
         let left = self.tids.outstanding();
         left.in_kernel = left.in_kernel.saturating_add(1);
         left.unanswered = left.unanswered.saturating_add(1);
+        self.tries.timeout_ms()
     }
 }
 

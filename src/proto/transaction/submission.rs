@@ -2,39 +2,65 @@
 
 use crate::address::{DrPath, PortId};
 use crate::error::{Error, Result};
+use crate::field::IB_MAD_MKEY_F;
 use crate::memory::{try_concat, try_with_capacity};
 use crate::proto::retry::RetryPolicy;
 use crate::proto::rmpp::Sender;
-use crate::wire::{Agent, BaseVersion, Class, MAD_SIZE, Mad, Request, Route};
+use crate::wire::{Agent, Class, MAD_SIZE, Mad, Request, Route};
 
 const WORD: usize = 8;
+const FEW: usize = 3;
+/// Every class gets a key, even where its data begins before that ends.
+const KEY_END: usize = IB_MAD_MKEY_F.span().end;
 
 /// The first MAD of a request, without the words that are 0, which are most.
 pub struct SparseMad {
     /// One bit for each word that is kept.
     present: u32,
-    words: Box<[[u8; WORD]]>,
+    words: Words,
+}
+
+enum Words {
+    /// As many as a Get by LID has, so that it costs no allocation.
+    Few([[u8; WORD]; FEW]),
+    Many(Box<[[u8; WORD]]>),
 }
 
 const _: () = assert!(MAD_SIZE / WORD == u32::BITS as usize);
 
 impl SparseMad {
-    fn new(mad: &Mad) -> Result<Self> {
-        let word = |index: u32| -> [u8; WORD] {
-            mad[index as usize * WORD..][..WORD].try_into().unwrap_or_default()
+    /// The MAD has only zeros from byte `used` on.
+    fn new(mad: &Mad, used: usize) -> Result<Self> {
+        let all = mad[..used.next_multiple_of(WORD)].chunks_exact(WORD);
+        let present = all.rev().fold(0, |bits, word| bits << 1 | u32::from(word != [0; WORD]));
+        let mut kept = set_bits(present)
+            .map(|index| mad[index as usize * WORD..].first_chunk().copied().unwrap_or_default());
+        let few = [(); FEW].map(|()| kept.next().unwrap_or_default());
+        let words = match kept.next() {
+            None => Words::Few(few),
+            Some(next) => {
+                let mut many = try_with_capacity(present.count_ones() as usize)?;
+                many.extend(few.into_iter().chain([next]).chain(kept));
+                Words::Many(many.into())
+            }
         };
-        let present =
-            (0..u32::BITS).fold(0, |bits, at| bits | u32::from(word(at) != [0; WORD]) << at);
-        let mut words = try_with_capacity(present.count_ones() as usize)?;
-        words.extend(set_bits(present).map(word));
-        Ok(Self { present, words: words.into() })
+        Ok(Self { present, words })
     }
 
-    pub fn expand(&self) -> Mad {
-        let mut mad = Mad::ZERO;
-        for (index, word) in set_bits(self.present).zip(&self.words) {
+    /// `mad` must have only zeros.
+    pub fn expand_into(&self, mad: &mut Mad) {
+        let words = match &self.words {
+            Words::Few(words) => &words[..],
+            Words::Many(words) => words,
+        };
+        for (index, word) in set_bits(self.present).zip(words) {
             mad[index as usize * WORD..][..WORD].copy_from_slice(word);
         }
+    }
+
+    fn expand(&self) -> Mad {
+        let mut mad = Mad::ZERO;
+        self.expand_into(&mut mad);
         mad
     }
 }
@@ -68,12 +94,16 @@ pub struct Submission {
 
 impl Submission {
     /// The agent, the tries, and a timeout of 0 are left for the port to fill in.
+    #[inline]
     pub fn new(request: &Request, to: &PortId, data: &[u8]) -> Result<Self> {
-        let (class, mut to, mut route) = (request.class, *to, Route::default());
+        let (class, mut route) = (request.class, Route::default());
         if !class.is_smp() && to.qp == 0 {
-            to.default_to_qp1();
+            let mut on_qp1 = *to;
+            on_qp1.default_to_qp1();
+            route.aim(class, &on_qp1)?;
+        } else {
+            route.aim(class, to)?;
         }
-        route.aim(class, &to)?;
         // Nothing would ever answer a packet for no LID.
         if to.lid <= 0 && to.grh_present == 0 && class != Class::DIRECTED_SMP {
             return Err(Error::Invalid);
@@ -119,11 +149,10 @@ fn message(request: &Request, path: &DrPath, data: &[u8]) -> Result<Message> {
     if !rest.is_empty() {
         return Ok(Message::Long(try_concat(&[&mad, rest])?.into()));
     }
-    let len = match version {
-        BaseVersion::InfiniBand => MAD_SIZE,
-        BaseVersion::OmniPath => version.padded(len.max(mad.data_offset())),
-    };
-    Ok(Message::Short { mad: SparseMad::new(&mad)?, len: len as u16 })
+    let len = len.max(version.data_offset(request.class));
+    // InfiniBand has the route behind the data.
+    let used = if request.class == Class::DIRECTED_SMP { MAD_SIZE } else { len.max(KEY_END) };
+    Ok(Message::Short { mad: SparseMad::new(&mad, used)?, len: version.padded(len) as u16 })
 }
 
 #[cfg(test)]
@@ -136,8 +165,10 @@ mod tests {
         for filled in 0..300 {
             let mut mad = Mad::ZERO;
             (0..filled).for_each(|_| mad[rng.usize(..MAD_SIZE)] = rng.u8(..));
-            let sparse = SparseMad::new(&mad).unwrap();
-            assert!(sparse.words.len() <= filled);
+            let used = mad.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+            let sparse = SparseMad::new(&mad, used).unwrap();
+            assert!(sparse.present.count_ones() <= filled);
+            assert_eq!(matches!(sparse.words, Words::Few(_)), sparse.present.count_ones() <= 3);
             assert_eq!(sparse.expand(), mad);
         }
     }

@@ -38,16 +38,20 @@ impl Tids {
     }
 
     /// Makes a new TID the current one, and keeps as many of the others as there is room for.
+    #[inline(always)]
     pub fn claim(&mut self, port: &mut PortState, wanted: WantedTid) -> Result<u64> {
         let owner = Owner { mailbox: port.mailbox, request: self.request };
         let tid = port.demux.claim(port.now, owner, self.class, wanted)?;
-        self.keep(port, MOST - 1);
-        let [first, second, _] = self.claimed;
-        (self.claimed, self.len) = ([(tid, Outstanding::default()), first, second], self.len + 1);
+        if self.len > 0 {
+            self.keep(port, MOST - 1);
+            self.claimed.rotate_right(1);
+        }
+        (self.claimed[0], self.len) = ((tid, Outstanding::default()), self.len + 1);
         Ok(tid)
     }
 
     /// Releases all but the latest `count`.
+    #[inline(always)]
     pub fn keep(&mut self, port: &mut PortState, count: usize) {
         while self.len > count {
             self.len -= 1;
@@ -58,11 +62,9 @@ impl Tids {
 
     /// Notes a reply or a timeout notice, and says whether it has one of these TIDs.
     pub fn note_arrival(&mut self, packet: &Packet) -> bool {
-        let (class, key) = (self.class, TidKey::of(&packet.mad));
-        let mut claimed = self.claimed[..self.len].iter_mut();
-        let Some((_, left)) = claimed.find(|(tid, _)| TidKey::new(class, *tid) == key) else {
-            return false;
-        };
+        let (key, mut claimed) = (TidKey::of(&packet.mad), self.claimed.iter_mut().take(self.len));
+        let found = claimed.find(|(tid, _)| *tid as u32 == key.tid());
+        let Some((_, left)) = found.filter(|_| key.class() == self.class) else { return false };
         left.in_kernel = left.in_kernel.saturating_sub(1);
         left.unanswered = left.unanswered.saturating_sub((!packet.is_timeout_notice()).into());
         true

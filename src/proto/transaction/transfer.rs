@@ -16,12 +16,13 @@ impl Transaction {
     /// The kernel lets a plain reply through only while a send with a timeout waits for it, and
     /// every ACK uses one up (`ib_mad_complete_recv` in Linux's `mad.c`). So the first segment has
     /// one, for BUSY, and so have the last few, and the ACK that turns the direction.
+    #[cold]
     pub(super) fn poll_transfer(&mut self, port: &PortState, packet: &mut Packet) -> Result<bool> {
         let Some(sender) = &mut self.sender else { return Ok(false) };
         let UmadHeader { agent, route, .. } = self.request.header;
         if std::mem::take(&mut self.turn_is_due) {
             *packet = Packet::new(agent, route, rmpp::ack(&self.request.mad, 0, 1));
-            self.await_reply(packet);
+            packet.header.timeout_ms = self.await_reply();
             return Ok(true);
         }
         let is_sending = matches!(self.phase, Phase::Sending);
@@ -30,7 +31,7 @@ impl Transaction {
         };
         *packet = sender.packet(agent, route, number)?;
         if number == 1 || number + SPARE_SENDS > sender.segments() {
-            self.await_reply(packet);
+            packet.header.timeout_ms = self.await_reply();
         }
         Ok(true)
     }

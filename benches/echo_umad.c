@@ -1,6 +1,7 @@
 /*
- * A libibumad for measuring CPU time: a send is one write() of the reply into a pipe, and a receive
- * is one read(), after a poll() if it may wait. The rest of libibumad is the fake's.
+ * A libibumad for measuring CPU time: a send is one write() of the reply into a socket pair, and a
+ * receive is one read(), after a poll() if it may wait. The rest of libibumad is the fake's.
+ * With -DPIPE it is a pipe, which keeps no message borders and has the cheapest system calls.
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -8,6 +9,7 @@
 #include <infiniband/umad.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 enum { HEADER = 64, PACKET = HEADER + 256 };
@@ -17,7 +19,11 @@ int umad_open_port(const char *name, int number)
 {
 	int ends[2];
 	(void)name, (void)number;
+#ifdef PIPE
 	if (pipe2(ends, O_NONBLOCK) || fcntl(ends[0], F_SETPIPE_SZ, 256 << 10) < 0)
+#else
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends))
+#endif
 		return -EIO;
 	write_ends[ends[0]] = ends[1];
 	return ends[0];

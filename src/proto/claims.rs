@@ -1,0 +1,121 @@
+//! Which request holds which TID.
+
+use rustc_hash::FxHashMap;
+
+use super::demux::Owner;
+use super::tid::TidKey;
+use crate::error::Result;
+use crate::memory::try_array;
+
+/// A queue's default windows together.
+const PLACES: usize = 256;
+/// Room that is always kept, so that a few threads' calls allocate nothing.
+const FEW_DISPLACED: usize = 7;
+
+/// TIDs are drawn in order, so most find the place free that their low bits name, and need no hash.
+pub struct Claims {
+    places: Box<[Option<(TidKey, Owner)>; PLACES]>,
+    displaced: FxHashMap<TidKey, Owner>,
+}
+
+fn place(key: TidKey) -> usize {
+    key.tid() as usize % PLACES
+}
+
+impl Claims {
+    pub fn new() -> Result<Self> {
+        let mut claims = Self { places: try_array(None)?, displaced: FxHashMap::default() };
+        claims.displaced.try_reserve(FEW_DISPLACED)?;
+        Ok(claims)
+    }
+
+    #[inline]
+    pub fn owner(&self, key: TidKey) -> Option<Owner> {
+        match self.places[place(key)] {
+            Some((held, owner)) if held == key => Some(owner),
+            _ if self.displaced.is_empty() => None,
+            _ => self.displaced_owner(key),
+        }
+    }
+
+    #[cold]
+    fn displaced_owner(&self, key: TidKey) -> Option<Owner> {
+        self.displaced.get(&key).copied()
+    }
+
+    /// The key must have no owner.
+    #[inline]
+    pub fn insert(&mut self, key: TidKey, owner: Owner) -> Result<()> {
+        match &mut self.places[place(key)] {
+            free @ None => *free = Some((key, owner)),
+            Some(_) => self.displace(key, owner)?,
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn displace(&mut self, key: TidKey, owner: Owner) -> Result<()> {
+        self.displaced.try_reserve(1)?;
+        self.displaced.insert(key, owner);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn remove(&mut self, key: TidKey) {
+        if self.places[place(key)].take_if(|(held, _)| *held == key).is_none() {
+            self.remove_displaced(key);
+        }
+    }
+
+    #[cold]
+    fn remove_displaced(&mut self, key: TidKey) {
+        self.displaced.remove(&key);
+    }
+
+    pub fn retain(&mut self, mut stays: impl FnMut(TidKey, Owner) -> bool) {
+        for place in self.places.iter_mut() {
+            place.take_if(|&mut (key, owner)| !stays(key, owner));
+        }
+        self.displaced.retain(|&key, &mut owner| stays(key, owner));
+    }
+
+    /// Gives back the memory that a large window needed.
+    pub fn trim(&mut self) {
+        if self.displaced.is_empty() && self.displaced.capacity() > FEW_DISPLACED {
+            let mut few = FxHashMap::default();
+            if few.try_reserve(FEW_DISPLACED).is_ok() {
+                self.displaced = few;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::proto::demux::UNCLAIMED;
+    use crate::wire::Class;
+
+    #[test]
+    fn it_agrees_with_a_plain_map_where_tids_share_their_places() {
+        let (mut rng, mut claims) = (fastrand::Rng::with_seed(6), Claims::new().unwrap());
+        let mut plain = FxHashMap::default();
+        for request in 0..20_000 {
+            let key = TidKey::new(Class(rng.u8(3..5)), rng.u64(..4) * PLACES as u64 + rng.u64(..3));
+            assert_eq!(claims.owner(key), plain.get(&key).copied());
+            if plain.remove(&key).is_some() {
+                claims.remove(key);
+            } else {
+                let owner = Owner { mailbox: UNCLAIMED, request };
+                claims.insert(key, owner).unwrap();
+                plain.insert(key, owner);
+            }
+            if request % 50 == 0 {
+                claims.retain(|_, owner| owner.request % 8 == 1);
+                plain.retain(|_, owner| owner.request % 8 == 1);
+                claims.trim();
+                assert!(!plain.is_empty() || claims.displaced.capacity() <= FEW_DISPLACED);
+            }
+        }
+    }
+}
