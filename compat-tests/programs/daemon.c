@@ -382,6 +382,43 @@ SCENARIO(one_reply_clears_the_mark_of_a_dead_node)
 	EQUAL(sends, 2);
 }
 
+/* A sweep that the program cancels once the queue has sent what it may, and the wait for what was in flight. */
+static int cancelled_sweep(int timeout_ms)
+{
+	int answered = 0;
+	for (struct madx_reply *reply; (reply = madx_queue_next(queue, 5)); madx_reply_free(reply))
+		answered += !reply->error;
+	madx_queue_cancel(queue);
+	drain();
+	usleep(timeout_ms * 1200 + 20000);
+	return answered;
+}
+
+SCENARIO(dead_nodes_take_turns_over_sweeps_that_are_cancelled)
+{
+	learn_of_the_dead(20);
+	memset(sends_to, 0, sizeof sends_to);
+	set(MADX_TIMEOUT_MS, 100);
+	set(MADX_OVERDUE_WINDOW, 4);
+	for (int sweep = 0; sweep < 6; sweep++) {
+		submit(DEAD, 20, 1);
+		cancelled_sweep(100);
+	}
+	for (int lid = DEAD; lid < DEAD + 20; lid++)
+		CHECK(sends_to[lid]);
+}
+
+SCENARIO(a_sweep_that_dead_nodes_held_up_until_its_cancel_is_followed_by_one_from_the_other_end)
+{
+	set(MADX_TIMEOUT_MS, 300);
+	for (int sweep = 0; sweep < 3; sweep++) {
+		submit_smps(DEAD, 100);
+		submit_smps(LIVE, 200);
+		int answered = cancelled_sweep(300);
+		CHECK(!sweep || answered == 200);
+	}
+}
+
 SCENARIO(dead_nodes_first_in_the_list_do_not_hold_the_others_for_all_their_tries)
 {
 	mad_rpc_set_timeout(port, 400);

@@ -111,6 +111,15 @@ SCENARIO(a_port_begins_with_its_descriptor)
 	EQUAL(*(int *)port, mad_rpc_portid(port));
 }
 
+SCENARIO(a_signal_ends_a_call_that_has_no_timeout)
+{
+	start_signals(20);
+	FAILS(ask(IB_SMI_CLASS, -1), false, EINTR);
+	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
+	fake.fabric = echo;
+	CHECK(ask(IB_PERFORMANCE_CLASS, -1));
+}
+
 static int sum_of_timeouts(void)
 {
 	int sum = 0;

@@ -143,6 +143,10 @@ impl<T: Transport> Port<T> {
         };
         match arrived {
             Ok(true) => handle_packet(caller, call),
+            // With no timeout, a signal is the program's only way out, as on the C library.
+            Err(Error::Interrupted) if transaction.tries().policy().timeout_ms < 0 => {
+                Err(Error::Interrupted)
+            }
             Ok(false) | Err(Error::Interrupted) => match caller.port_if_due(timer) {
                 Some(mut port) => transaction.handle_timeout(&mut port).map(|()| None),
                 None => Ok(None),

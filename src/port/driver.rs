@@ -137,7 +137,10 @@ impl<T: Transport, M: Machine> Driver<T, M> {
                 caller.catch_up();
             }
             self.with(&mut caller, |machine, port| match arrived {
-                Ok(true) => Ok(machine.handle_packet(port, &mut packet)),
+                Ok(true) => {
+                    machine.handle_packet(port, &mut packet);
+                    Ok(())
+                }
                 Ok(false) => Ok(()),
                 Err(error) => machine.handle_receive_error(port, error),
             })??;

@@ -5,6 +5,7 @@ use super::lines::{Health, Line, Lines, Qp};
 use super::requests::List;
 use crate::error::Result;
 use crate::memory::{Id, Slab};
+use crate::time::Time;
 
 pub struct Destination {
     pub address: Address,
@@ -13,6 +14,8 @@ pub struct Destination {
     /// How many packets it has answered with.
     pub answers: u32,
     pub health: Health,
+    /// While it is silent, when it was last asked.
+    pub asked: Time,
     /// Its requests that have begun and not ended.
     started: u32,
     /// A bit for each line that has its id. After a change of health the id stays in the old line,
@@ -59,11 +62,15 @@ impl Destinations {
         !self.lines[Line(qp, health)].is_empty()
     }
 
+    pub fn live_in_line(&self, qp: Qp) -> usize {
+        self.lines[Line(qp, Health::Live)].len()
+    }
+
     /// [`Self::review`] must follow, which forgets one that was given no request.
     pub fn find_or_add(
         &mut self,
         address: Address,
-        health: impl FnOnce(&Address) -> Health,
+        silence: impl FnOnce(&Address) -> Option<Time>,
     ) -> Result<Id> {
         let known = self.ids.entry(&address)?;
         if let Some(id) = *known {
@@ -73,8 +80,10 @@ impl Destinations {
             self.all.reserve().and_then(|id| self.lines.reserve(self.all.len() + 1).map(|()| id));
         *known = room.ok();
         room.inspect_err(|_| self.ids.remove(&address))?;
+        let asked = silence(&address);
         self.all.insert(Destination {
-            health: health(&address),
+            health: if asked.is_some() { Health::Silent } else { Health::Live },
+            asked: asked.unwrap_or_default(),
             address,
             waiting: Default::default(),
             answers: 0,
@@ -128,10 +137,9 @@ impl Destinations {
 
     /// Returns the lines that it stood in before. A destination that has nothing left is forgotten.
     fn join_lines(&mut self, id: Id, places: usize) -> u8 {
-        let destination = &mut self.all[id];
-        let (stood_in, health) = (destination.lines, destination.health);
-        for qp in destination.favoured.first() {
-            let line = Line(qp, health);
+        let Destination { lines: stood_in, health, favoured, .. } = self.all[id];
+        for qp in favoured.first() {
+            let (destination, line) = (&mut self.all[id], Line(qp, health));
             if destination.waiting[qp as usize].is_empty() || destination.is_in(line) {
                 continue;
             }
@@ -139,14 +147,25 @@ impl Destinations {
             let reserved = usize::from(destination.is_in(Line(qp.other(), health)));
             if destination.started as usize + reserved < destination.places(places) {
                 destination.lines |= line.bit();
-                self.lines[line].push_back(id);
+                match health {
+                    Health::Live => self.lines[line].push_back(id),
+                    Health::Silent => self.join_silent_line(id, line),
+                }
             }
         }
+        let destination = &self.all[id];
         if destination.started == 0 && destination.lines == 0 {
             self.ids.remove(&destination.address);
             self.all.remove(id);
         }
         stood_in
+    }
+
+    /// A program that cancels its sweeps gets to only the first few of this line. So those go first
+    /// that were asked longest ago.
+    fn join_silent_line(&mut self, id: Id, line: Line) {
+        let (all, line) = (&self.all, &mut self.lines[line]);
+        line.insert(line.partition_point(|&other| all[other].asked <= all[id].asked), id);
     }
 
     fn pass_over_unready(&mut self, line: Line, places: usize) {

@@ -1,9 +1,9 @@
 //! What a queue has learnt of the fabric, which outlasts its requests.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::address::Address;
-use crate::time::{MILLISECOND, Micros};
+use crate::time::{MILLISECOND, Micros, Time};
 use crate::wire::{Class, Redirect};
 
 /// Of redirects, and of silent destinations: more than a subnet has LIDs. Past it, all of that
@@ -18,8 +18,9 @@ pub struct History {
     /// Smoothed.
     round_trip: Option<Micros>,
     redirects: FxHashMap<(Address, Class), Redirect>,
-    /// The destinations that have left a request unanswered, and answered nothing since.
-    silent: FxHashSet<Address>,
+    /// The destinations that have left a request unanswered, and answered nothing since, each with
+    /// when it was last asked.
+    silent: FxHashMap<Address, Time>,
 }
 
 impl History {
@@ -52,17 +53,19 @@ impl History {
         }
     }
 
-    pub fn is_silent(&self, address: &Address) -> bool {
-        !self.silent.is_empty() && self.silent.contains(address)
+    /// When it was last asked, if it is silent.
+    pub fn silence(&self, address: &Address) -> Option<Time> {
+        if self.silent.is_empty() { None } else { self.silent.get(address).copied() }
     }
 
-    pub fn set_silent(&mut self, address: &Address, is_silent: bool) {
+    /// None clears the mark.
+    pub fn set_silence(&mut self, address: &Address, asked: Option<Time>) {
         self.silent.remove(address);
         if self.silent.len() == MOST_REMEMBERED {
             self.silent.clear();
         }
-        if is_silent && self.silent.try_reserve(1).is_ok() {
-            self.silent.extend(address.try_clone());
+        if let Some(asked) = asked.filter(|_| self.silent.try_reserve(1).is_ok()) {
+            self.silent.extend(address.try_clone().map(|address| (address, asked)));
         }
     }
 }

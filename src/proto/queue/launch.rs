@@ -110,6 +110,9 @@ impl Scheduler {
         window: Window,
     ) {
         let places = self.options.per_destination;
+        if health == Health::Live && self.starts[qp as usize].note_request() {
+            self.work.destinations.reverse(qp, places);
+        }
         let Some(destination) = self.work.destinations.next(qp, health, places) else { return };
         self.favoured = qp.other();
         let waiting = &mut self.work.destinations.get(destination).waiting[qp as usize];

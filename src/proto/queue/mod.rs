@@ -8,6 +8,7 @@ mod launch;
 mod lines;
 mod options;
 mod requests;
+mod sweep_start;
 mod windows;
 
 use std::collections::VecDeque;
@@ -29,6 +30,7 @@ use destinations::Destinations;
 use history::History;
 use lines::{Health, Qp};
 use requests::Requests;
+use sweep_start::SweepStart;
 use windows::{Window, Windows};
 
 struct InFlight {
@@ -76,6 +78,8 @@ pub struct Scheduler {
     history: History,
     favoured: Qp,
     has_cancelled: bool,
+    /// For each QP.
+    starts: [SweepStart; 2],
 }
 
 impl Work {
@@ -127,11 +131,8 @@ impl Scheduler {
 
     pub fn submit(&mut self, submission: Submission, tag: u64) -> Result<()> {
         self.requests.reserve()?;
-        let health = |address: &Address| match self.history.is_silent(address) {
-            true => Health::Silent,
-            false => Health::Live,
-        };
-        let id = self.work.destinations.find_or_add(Address::of(&submission)?, health)?;
+        let silence = |address: &Address| self.history.silence(address);
+        let id = self.work.destinations.find_or_add(Address::of(&submission)?, silence)?;
         let waiting =
             &mut self.work.destinations.get(id).waiting[Qp::of(submission.class) as usize];
         let added = self.requests.add(waiting, tag, submission);
@@ -148,6 +149,9 @@ impl Scheduler {
     /// Ends every unfinished request, and returns how many.
     pub fn cancel(&mut self, port: &mut PortState) -> usize {
         self.has_cancelled = true;
+        for qp in [Qp::Smi, Qp::Gsi] {
+            self.starts[qp as usize].note_cancel(self.work.destinations.live_in_line(qp));
+        }
         self.end_all(port, Error::Closed, |flight| flight.transaction.is_on_wire())
     }
 
@@ -262,8 +266,9 @@ impl Scheduler {
         if flight.is_redirected || destination.answers != flight.answers_before {
             return false;
         }
+        destination.asked = flight.transaction.tries().began();
+        history.set_silence(&destination.address, Some(destination.asked));
         if std::mem::replace(&mut destination.health, Health::Silent) == Health::Live {
-            history.set_silent(&destination.address, true);
             work.destinations.review(flight.destination, options.per_destination);
             // Dead nodes are neighbours in a list, as in their rack. After a whole window of them,
             // the live ones are sooner found at its other end.
@@ -284,7 +289,7 @@ impl Scheduler {
         let destination = work.destinations.get(flight.destination);
         destination.answers = destination.answers.wrapping_add(1);
         if std::mem::replace(&mut destination.health, Health::Live) == Health::Silent {
-            history.set_silent(&destination.address, false);
+            history.set_silence(&destination.address, None);
             work.destinations.review(flight.destination, options.per_destination);
         }
         // A cancelled request's reply may have waited in the kernel until the next sweep.
@@ -310,6 +315,7 @@ impl Scheduler {
     fn trim(&mut self, port: &mut PortState) {
         if self.requests.len() == 0 && self.work.destinations.is_empty() {
             self.work = Work::default();
+            self.starts.iter_mut().for_each(SweepStart::note_idle);
             port.demux.trim(port.mailbox);
         }
     }
