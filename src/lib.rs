@@ -29,3 +29,6 @@ mod umad;
 
 #[allow(unsafe_code)]
 mod capi;
+
+#[cfg(all(test, not(feature = "model-check")))]
+mod sim;

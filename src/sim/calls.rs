@@ -2,68 +2,115 @@
 
 use fastrand::Rng;
 
-use super::network::{Device, Network, Weather};
-use super::{for_each_seed, nodes, without_leaking};
+use super::conditions::{Conditions, MadLayer};
+use super::network::{Device, LOCAL, Network};
+use super::nodes::{self, Query};
+use super::oracle::{Caller, Limits, Watched};
+use super::{for_each_seed, layout, without_leaking};
 use crate::error::{Error, Result};
 use crate::port::Port;
-use crate::retry::Patience;
 use crate::time::MILLISECOND;
-use crate::wire::{Class, Packet};
+use crate::wire::{Class, Packet, Request};
 
-/// Makes one call to any node, and checks how it ends.
-pub fn any_call(network: &Network, port: &Port<Device>, rng: &mut Rng, number: u32) -> Result<()> {
-    let ((mut request, to), mut reply) = (nodes::any_request(rng, number), Packet::empty());
-    let began = network.now();
-    let outcome = port.rpc(&mut request, &mut { to }, &[], &mut reply);
-    let patience = port.settings.patience(0).unwrap();
-    nodes::check(
-        to.lid as u16,
-        number,
-        outcome.map(|()| &reply.mad[64..]),
-        network.now() - began,
-        patience,
-    );
+const CALLS: u32 = 200;
+
+/// Makes one call, and has the oracle judge it. `tid` is the one in the program's struct.
+pub fn call(
+    network: &Network,
+    port: &Port<Device>,
+    limits: Limits,
+    query: &Query,
+    tid: &mut u64,
+) -> Result<()> {
+    let (mut request, mut reply) = (Request { tid: *tid, ..query.request() }, Packet::empty());
+    let watched = Watched::new(network, Caller::Blocking, limits, query);
+    let outcome = port.rpc(&mut request, &mut query.address(), &query.data, &mut reply);
+    watched.check(network, outcome.map(|()| layout::data_of(&reply)));
+    *tid = request.tid;
     outcome
 }
 
-fn run(seed: u64) -> (Vec<Result<()>>, u64) {
-    let mut rng = Rng::with_seed(seed);
-    let network = Network::new(seed, Weather::any(&mut rng));
-    let port = network.port(1, nodes::any_patience(&mut rng));
-    let mut outcomes = Vec::with_capacity(500);
+/// `next_tid` gives each call's TID from the one that the last call wrote back.
+fn run(seed: u64, conditions: Conditions, next_tid: fn(u64) -> u64) -> (Vec<Result<()>>, u64) {
+    let (mut rng, network) = (Rng::with_seed(seed), Network::new(seed, conditions));
+    let (limits, mut outcomes) = (nodes::any_limits(&mut rng), Vec::with_capacity(CALLS as usize));
     without_leaking(|| {
-        outcomes.extend((0..500).map(|number| any_call(&network, &port, &mut rng, number)))
+        let (port, mut tid) = (network.port(LOCAL, limits), 0);
+        for number in 0..CALLS {
+            tid = next_tid(tid);
+            let query = Query::any(&mut rng, number, false);
+            outcomes.push(call(&network, &port, limits, &query, &mut tid));
+        }
+        if next_tid(0) == 0 {
+            let late = port.receive(&mut Packet::empty(), 1);
+            assert!(late.is_err(), "a late reply reached the program");
+        }
     });
-    assert_eq!(
-        port.receive(&mut Packet::empty(), 1).ok(),
-        None,
-        "a late reply reached the program"
-    );
     (outcomes, network.now().0)
 }
 
+fn any_conditions(seed: u64) -> Conditions {
+    Conditions::any(&mut Rng::with_seed(!seed))
+}
+
 #[test]
-fn every_call_ends_in_time_with_its_own_reply_or_an_error() {
-    for_each_seed(1, |seed| run(seed).0.len());
+fn every_call_ends_as_the_oracle_says() {
+    for_each_seed(1, |seed| run(seed, any_conditions(seed), |_| 0).0.len());
+}
+
+#[test]
+fn a_program_that_reuses_its_struct_never_gets_another_requests_data() {
+    for_each_seed(2, |seed| run(seed, any_conditions(seed), |written_back| written_back).0.len());
+}
+
+#[test]
+fn nor_does_one_that_always_chooses_the_same_tid() {
+    for_each_seed(2, |seed| {
+        // Nobody could tell a copy of the last reply from the reply to the next request.
+        run(seed, Conditions { duplication: 0.0, ..any_conditions(seed) }, |_| 42).0.len()
+    });
 }
 
 #[test]
 fn a_seed_gives_the_same_run_again() {
+    let run = |seed| run(seed, any_conditions(seed), |_| 0);
     assert_eq!(run(5), run(5));
     assert_ne!(run(5), run(6));
 }
 
 #[test]
-fn a_silent_node_gets_every_try_whenever_the_notices_come() {
-    for (notice_delay, took_ms) in
-        [(Some(0), 3000), (Some(50_000), 3150), (Some(150_000), 3400), (None, 3300)]
-    {
-        let network = Network::new(0, Weather { notice_delay, ..Weather::CALM });
-        network.with(|world| world.log = Some(Vec::new()));
-        let (mut request, mut to) = nodes::request(Class::PERFORMANCE, nodes::DEAD, 0);
-        let port = network.port(1, Patience { timeout_ms: 1000, tries: 3 });
-        assert_eq!(port.rpc(&mut request, &mut to, &[], &mut Packet::empty()), Err(Error::Silence));
-        assert_eq!(network.with(|world| world.log.take()).unwrap().len(), 3);
-        assert_eq!(network.now().0 / MILLISECOND, took_ms);
+fn a_dead_node_gets_three_tries_and_a_live_one_then_answers_whenever_the_notices_come() {
+    let cases = [
+        (None, [Some(0), Some(150_000), None].map(|delay| (delay, 1100))),
+        (Some(3), [(Some(50_000), 3150), (Some(150_000), 3435), (None, 3405)]),
+    ];
+    for (tries, notices) in cases {
+        for (notice_delay, took_ms) in notices {
+            let network = Network::logging(Conditions { notice_delay, ..Conditions::FAULTLESS });
+            let limits = Limits { tries, ..Limits::DEFAULT };
+            let port = network.port(LOCAL, limits);
+            let ask = |lid: u16| {
+                let query = Query::new(Class::PERFORMANCE, lid, lid.into());
+                call(&network, &port, limits, &query, &mut 0)
+            };
+            assert_eq!(ask(nodes::DEAD), Err(Error::Silence));
+            assert_eq!((network.take_log().len(), network.now().0 / MILLISECOND), (3, took_ms));
+            assert_eq!(ask(nodes::HEALTHY), Ok(()));
+        }
+    }
+}
+
+#[test]
+fn a_call_that_is_answered_allocates_nothing() {
+    for mad_layer in MadLayer::ALL {
+        let network = Network::new(0, Conditions { mad_layer, ..Conditions::FAULTLESS });
+        let port = network.port(LOCAL, Limits::DEFAULT);
+        let memory = allocation_counter::measure(|| {
+            for number in 0..CALLS {
+                let query = Query::new(Class::SMP, nodes::HEALTHY, number);
+                assert_eq!(call(&network, &port, Limits::DEFAULT, &query, &mut 0), Ok(()));
+            }
+        });
+        assert_eq!(memory.count_total, 0);
     }
 }

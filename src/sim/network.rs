@@ -1,83 +1,50 @@
-//! A kernel's MAD layer on each device, and the weather between them.
+//! The virtual clock, the links, and the devices through which ports reach them.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 
+use super::conditions::Conditions;
+use super::kernel::{Kernel, MANAGEMENT_PKEY_INDEX};
+use super::layout::{Segment, VENDOR};
 use super::nodes;
-use crate::address::PortId;
-use crate::error::{Errno, Error, Result};
-use crate::port::Port;
-use crate::retry::Patience;
-use crate::time::{self, MILLISECOND, Micros, Time};
-use crate::transport::{Bell, Registration, Transport};
-use crate::wire::rmpp::Header;
-use crate::wire::{Agent, COMMON_HEADER, Class, Mad, Packet};
+use super::oracle::Limits;
+use super::trace::{Trace, Transmission};
+use crate::error::Result;
+use crate::port::{Port, Queue};
+use crate::proto::queue::Options;
+use crate::time::{self, Micros, Time};
+use crate::transport::{PortAttributes, ThreadId, Transport, Waker};
+use crate::wire::{Agent, Class, Packet, Registration};
 
-pub const VENDOR: Class = Class(0x30);
+/// The LID of the port under test, where there is only one.
+pub const LOCAL: u16 = 1;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Weather {
-    pub loss: f64,
-    pub duplication: f64,
-    /// Each packet takes from half of this to all of it, so packets overtake each other.
-    pub delay: Micros,
-    pub signals: f64,
-    /// How late the kernel's timeout notices are, if they come at all.
-    pub notice_delay: Option<Micros>,
-    /// Whether the kernel drops replies that no send waits for. ibsim does not.
-    pub filters: bool,
-}
-
-impl Weather {
-    pub const CALM: Self = Self {
-        loss: 0.0,
-        duplication: 0.0,
-        delay: 500,
-        signals: 0.0,
-        notice_delay: Some(2000),
-        filters: true,
-    };
-
-    pub fn any(rng: &mut Rng) -> Self {
-        let mut chance = || rng.choice([0.0, 0.0, 0.02, 0.3]).unwrap();
-        Self {
-            loss: chance(),
-            duplication: chance(),
-            signals: chance(),
-            delay: rng.choice([10, 500, 500, 5000, 150_000]).unwrap(),
-            notice_delay: rng
-                .choice([Some(0), Some(3000), Some(3000), Some(180_000), None])
-                .unwrap(),
-            filters: rng.u8(..4) > 0,
-        }
-    }
-}
-
-enum Event {
+pub enum Event {
     Arrival(Packet),
-    Timeout(Packet),
+    /// The notice for the send with this number.
+    Timeout(Packet, u64),
 }
 
-#[derive(Default)]
-struct Kernel {
-    agents: i32,
-    readable: VecDeque<Packet>,
-    /// The sends that wait for a reply, by the key of their timeout.
-    waiting: BTreeMap<(u64, u8), VecDeque<(Time, u64)>>,
-}
+/// When an event is due, and a serial number that orders those of one time.
+pub type EventKey = (Time, u64);
 
 pub struct World {
     pub now: Time,
-    pub weather: Weather,
+    pub conditions: Conditions,
     pub rng: Rng,
-    /// Every send's time, destination and MAD, if a test has asked for them.
-    pub log: Option<Vec<(Time, u16, Mad)>>,
+    pub trace: Trace,
+    /// All that ports have put on the wire, if a test has asked for it.
+    pub log: Option<Vec<(Time, Packet)>>,
+    /// For how long a port has slept in all. There is one thread, so all ports stood still.
+    pub slept: Micros,
     /// The LIDs at which something has happened.
-    pub stirred: BTreeSet<u16>,
-    events: BTreeMap<(Time, u64), (u16, Event)>,
+    pub active: BTreeSet<u16>,
+    /// The nodes that answer nothing for now.
+    pub switched_off: BTreeSet<u16>,
+    events: BTreeMap<EventKey, (u16, Event)>,
     serial: u64,
     kernels: BTreeMap<u16, Kernel>,
 }
@@ -91,18 +58,33 @@ pub struct Device {
 }
 
 impl Network {
-    pub fn new(seed: u64, weather: Weather) -> Self {
-        let (stirred, events, kernels) = Default::default();
+    pub fn new(seed: u64, conditions: Conditions) -> Self {
+        let (trace, active, switched_off, events, kernels) = Default::default();
         Self(Arc::new(Mutex::new(World {
             now: Time(1),
-            weather,
+            conditions,
             rng: Rng::with_seed(seed),
+            trace,
             log: None,
-            stirred,
+            slept: 0,
+            active,
+            switched_off,
             events,
             serial: 0,
             kernels,
         })))
+    }
+
+    /// One that keeps a log.
+    pub fn logging(conditions: Conditions) -> Self {
+        let network = Self::new(0, conditions);
+        network.with(|world| world.log = Some(Vec::new()));
+        network
+    }
+
+    /// What has gone out since this was last asked.
+    pub fn take_log(&self) -> Vec<(Time, Packet)> {
+        self.with(|world| world.log.replace(Vec::new())).unwrap()
     }
 
     /// What the network allocates is not the engine's.
@@ -116,14 +98,26 @@ impl Network {
         self.with(|world| world.now)
     }
 
-    pub fn port(&self, lid: u16, patience: Patience) -> Arc<Port<Device>> {
+    pub fn port(&self, lid: u16, limits: Limits) -> Arc<Port<Device>> {
+        self.port_with_rmpp(lid, limits, 0)
+    }
+
+    pub fn queue(&self, limits: Limits, options: Options) -> Queue<Device> {
+        let queue = Queue::open(self.port(LOCAL, limits)).unwrap();
+        queue.set_options(options);
+        queue
+    }
+
+    /// With version 1 the kernel does RMPP for the agents of the classes that have it.
+    pub fn port_with_rmpp(&self, lid: u16, limits: Limits, version: u8) -> Arc<Port<Device>> {
         self.with(|world| world.kernels.insert(lid, Kernel::default()));
-        let port = Port::new(Device { network: self.clone(), lid }, |_| {});
+        let port = Port::new(Device { network: self.clone(), lid }, |_| {}).unwrap();
         for class in [Class::SMP, Class::DIRECTED_SMP, Class::PERFORMANCE, Class::SA, VENDOR] {
-            port.register(&Registration { class, rmpp_version: 0, serves: None }).unwrap();
+            let rmpp_version = if class.has_rmpp() { version } else { 0 };
+            port.register(&Registration::client(class, rmpp_version)).unwrap();
         }
-        port.settings.timeout_ms.store(patience.timeout_ms, Relaxed);
-        port.settings.tries.store(patience.tries as i32, Relaxed);
+        port.settings.timeout_ms.store(limits.timeout_ms, Relaxed);
+        port.settings.tries.store(limits.tries.unwrap_or(0) as i32, Relaxed);
         Arc::new(port)
     }
 }
@@ -139,158 +133,127 @@ impl World {
         let (key, (lid, event)) = next.remove_entry();
         self.now = self.now.max(key.0);
         match event {
-            Event::Arrival(packet) => self.arrive(lid, packet),
-            Event::Timeout(packet) => {
-                self.end_wait(lid, &packet.mad, Some(key));
-                self.kernel(lid).readable.push_back(packet);
+            Event::Arrival(packet) if self.kernels.contains_key(&lid) => {
+                self.on_arrival(lid, packet);
             }
+            Event::Arrival(_) if self.switched_off.contains(&lid) => {}
+            Event::Arrival(packet) => {
+                if let Some(reply) = nodes::answer(lid, &packet, &mut self.rng) {
+                    self.transmit(lid, reply);
+                }
+            }
+            Event::Timeout(notice, send) => self.on_timeout(lid, key, notice, send),
         }
-        self.stirred.insert(lid);
+        self.active.insert(lid);
         true
     }
 
-    pub fn is_readable(&mut self, lid: u16) -> bool {
-        !self.kernel(lid).readable.is_empty()
-    }
-
-    /// Makes a packet readable, past all of the kernel's checks.
-    pub fn inject(&mut self, lid: u16, packet: Packet) {
-        self.kernel(lid).readable.push_back(packet);
-    }
-
-    fn kernel(&mut self, lid: u16) -> &mut Kernel {
+    pub fn kernel(&mut self, lid: u16) -> &mut Kernel {
         self.kernels.get_mut(&lid).unwrap()
     }
 
-    fn schedule(&mut self, delay: Micros, lid: u16, event: Event) -> (Time, u64) {
+    pub fn next_serial(&mut self) -> u64 {
         self.serial += 1;
-        self.events.insert((self.now + delay, self.serial), (lid, event));
-        (self.now + delay, self.serial)
+        self.serial
     }
 
-    fn transmit(&mut self, from: u16, mut packet: Packet) {
-        let to = u16::from_be_bytes(std::mem::replace(
-            &mut packet.envelope.route.lid,
-            from.to_be_bytes(),
-        ));
-        for _ in 0..1 + usize::from(self.rng.f64() < self.weather.duplication) {
-            if self.rng.f64() >= self.weather.loss {
-                let delay = self.rng.u64(self.weather.delay / 2..=self.weather.delay);
-                self.schedule(delay, to, Event::Arrival(packet.clone()));
+    pub fn schedule(&mut self, delay: Micros, lid: u16, event: Event) -> EventKey {
+        let key = (self.now + delay, self.next_serial());
+        self.events.insert(key, (lid, event));
+        key
+    }
+
+    pub fn cancel(&mut self, event: EventKey) {
+        self.events.remove(&event);
+    }
+
+    /// Puts a packet on the wire, which loses, delays or duplicates it.
+    pub fn transmit(&mut self, from: u16, mut packet: Packet) {
+        let to = u16::from_be_bytes(packet.header.route.lid);
+        packet.header.route.lid = from.to_be_bytes();
+        let Conditions { loss, duplication, delay, .. } = self.conditions;
+        let mut arrivals = Vec::new();
+        for _ in 0..1 + usize::from(self.rng.f64() < duplication) {
+            if self.rng.f64() >= loss {
+                let delay = self.rng.u64(delay / 2..=delay);
+                arrivals.push(self.schedule(delay, to, Event::Arrival(packet.clone())).0);
             }
         }
-    }
-
-    fn arrive(&mut self, lid: u16, packet: Packet) {
-        if !self.kernels.contains_key(&lid) {
-            if let Some(mad) = nodes::answer(lid, &packet.mad, &mut self.rng) {
-                self.transmit(lid, Packet { mad, ..packet });
-            }
-            return;
-        }
-        let is_wanted = !packet.mad.is_response() || self.end_wait(lid, &packet.mad, None);
-        if is_wanted || !self.weather.filters || Header::of(&packet.mad).is_some() {
-            self.inject(lid, packet);
+        let is_from_client = self.trace.transfers.contains_key(&from);
+        if let Some(all) = self.trace.transfers.get_mut(if is_from_client { &from } else { &to }) {
+            let segment = Segment::of(&packet.mad);
+            all.push(Transmission { sent: self.now, is_from_client, segment, arrivals });
         }
     }
+}
 
-    /// Ends one send's wait, the oldest unless `which` names it, and says whether there was one.
-    fn end_wait(&mut self, lid: u16, mad: &Mad, which: Option<(Time, u64)>) -> bool {
-        let (waiting, key) = (&mut self.kernel(lid).waiting, (mad.tid(), mad.class().0));
-        let Some(sends) = waiting.get_mut(&key) else { return false };
-        let ended = which.unwrap_or(sends[0]);
-        sends.retain(|&send| send != ended);
-        if sends.is_empty() {
-            waiting.remove(&key);
-        }
-        self.events.remove(&ended);
-        true
-    }
-
-    fn send(&mut self, lid: u16, mut packet: Packet, timeout_ms: i32) -> Result<()> {
-        if !packet.mad.is_response() {
-            packet
-                .mad
-                .set_tid((packet.envelope.agent.0 as u64) << 32 | packet.mad.tid() & 0xffff_ffff);
-        }
-        let (key, now) = ((packet.mad.tid(), packet.mad.class().0), self.now);
-        if self.weather.filters
-            && Header::of(&packet.mad).is_none()
-            && self.kernel(lid).waiting.contains_key(&key)
-        {
-            return Err(Error::Send(Errno::EINVAL));
-        }
-        if let Some(log) = &mut self.log {
-            log.push((now, u16::from_be_bytes(packet.envelope.route.lid), packet.mad.clone()));
-        }
-        if timeout_ms != 0 {
-            let mut notice = Packet { len: COMMON_HEADER, ..packet.clone() };
-            notice.envelope.status = libc::ETIMEDOUT;
-            notice.mad[COMMON_HEADER..].fill(0);
-            // A notice that goes missing is one too short to make sense of.
-            notice.len = self.weather.notice_delay.map_or(0, |_| notice.len);
-            let wait = time::from_timeout(timeout_ms)
-                .saturating_add(self.weather.notice_delay.unwrap_or(0));
-            let send = self.schedule(wait, lid, Event::Timeout(notice));
-            self.kernel(lid).waiting.entry(key).or_default().push_back(send);
-        }
-        self.transmit(lid, packet);
-        Ok(())
-    }
-
-    fn receive(&mut self, lid: u16, timeout_ms: i32) -> Result<Option<Packet>> {
-        let is_interrupted = timeout_ms != 0 && self.rng.f64() < self.weather.signals;
-        let wait = if is_interrupted {
-            self.rng.u64(..MILLISECOND)
-        } else {
-            time::from_timeout(timeout_ms)
+impl Queue<Device> {
+    pub fn set_options(&self, wanted: Options) {
+        let change = |options: &mut Options| {
+            *options = wanted;
+            Ok(())
         };
-        let limit = self.now + wait;
-        while !self.is_readable(lid) && self.step(limit) {}
-        match self.kernel(lid).readable.pop_front() {
-            None if is_interrupted => Err(Error::Interrupted),
-            packet => Ok(packet),
-        }
+        self.configure(change).unwrap();
     }
 }
 
 #[derive(Default)]
 pub struct NoOtherThread;
 
-impl Bell for NoOtherThread {
-    fn ring(&self) {}
-
-    fn sleep(&self, _: i32) -> Result<()> {
-        panic!("the only thread went to sleep")
+impl Waker for NoOtherThread {
+    fn count(&self) -> u32 {
+        0
     }
+
+    fn wake_all(&self) {}
 }
 
 impl Transport for Device {
-    type Bell = NoOtherThread;
+    type Waker = NoOtherThread;
 
-    fn register(&self, _: &Registration) -> Result<Agent> {
-        self.network.with(|world| {
-            world.kernel(self.lid).agents += 1;
-            Ok(Agent(world.kernel(self.lid).agents))
-        })
+    fn register(&self, registration: &Registration) -> Result<Agent> {
+        self.network.with(|world| world.register(self.lid, registration))
     }
 
-    fn unregister(&self, _: Agent) {}
-
-    fn subnet_manager(&self) -> Option<PortId> {
-        None
+    fn unregister(&self, agent: Agent) {
+        self.network.with(|world| world.kernel(self.lid).unregister(agent));
     }
 
-    fn send(&self, packet: &mut Packet, timeout_ms: i32) -> Result<()> {
-        self.network.with(|world| world.send(self.lid, packet.clone(), timeout_ms))
+    fn attributes(&self) -> Option<PortAttributes> {
+        let is_omni_path = self.network.with(|world| world.conditions.is_omni_path);
+        let index = if is_omni_path { MANAGEMENT_PKEY_INDEX } else { 0 };
+        Some(PortAttributes { full_pkey_index: Some(index), ..PortAttributes::default() })
+    }
+
+    fn send(&self, packet: &mut Packet) -> Result<()> {
+        self.network.with(|world| world.send(self.lid, packet))
     }
 
     fn receive(&self, packet: &mut Packet, timeout_ms: i32) -> Result<bool> {
-        let received = self.network.with(|world| world.receive(self.lid, timeout_ms))?;
-        Ok(received.map(|received| *packet = received).is_some())
+        let Some(received) = self.network.with(|world| world.receive(self.lid, timeout_ms))? else {
+            return Ok(false);
+        };
+        // The copy is the engine's memory, and the original the network's.
+        packet.clone_from(&received);
+        allocation_counter::opt_out(|| drop(received));
+        Ok(true)
+    }
+
+    fn sleep(&self, _: &NoOtherThread, _: u32, timeout_ms: i32) -> Result<()> {
+        self.network.with(|world| {
+            let span = time::from_timeout(timeout_ms);
+            let limit = world.now + span;
+            while world.step(limit) {}
+            world.slept += span;
+        });
+        Ok(())
     }
 
     fn now(&self) -> Time {
         self.network.now()
+    }
+
+    fn thread(&self) -> ThreadId {
+        ThreadId(1)
     }
 }

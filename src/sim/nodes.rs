@@ -2,12 +2,10 @@
 
 use fastrand::Rng;
 
+use super::layout::{self, Layout};
+use super::oracle::Limits;
 use crate::address::PortId;
-use crate::error::{Error, Result};
-use crate::field::*;
-use crate::retry::{BACKSTOP, Patience};
-use crate::time::{MILLISECOND, Micros};
-use crate::wire::{Class, MAX_REDIRECTS, Mad, Request, method, response, status};
+use crate::wire::{Class, Mad, Packet, Request, method};
 
 /// A LID's hundreds say how its node behaves.
 pub const HEALTHY: u16 = 100;
@@ -17,60 +15,88 @@ pub const REDIRECTING: u16 = 400;
 pub const LOOPING: u16 = 500;
 pub const REFUSING: u16 = 600;
 
-pub fn answer(lid: u16, request: &Mad, rng: &mut Rng) -> Option<Mad> {
+pub const BUSY: u16 = 0x01;
+pub const REDIRECT: u16 = 0x02;
+const UNSUPPORTED: u16 = 0x0c;
+/// Where ClassPortInfo has the LID of a redirect.
+const REDIRECT_LID: usize = 28;
+
+/// A request of one MAD, which the trace knows by its number.
+pub struct Query {
+    pub layout: Layout,
+    pub lid: u16,
+    pub number: u32,
+    pub data: Vec<u8>,
+}
+
+pub fn is_dead(lid: u16) -> bool {
+    lid / 100 * 100 == DEAD
+}
+
+/// Where the node at `lid` sends its clients, if it redirects them.
+pub fn redirect_of(lid: u16) -> u16 {
+    if lid / 100 * 100 == REDIRECTING { HEALTHY + lid % 100 } else { lid }
+}
+
+/// No two replies have the same data, not even those to two tries of one request.
+pub fn answer(lid: u16, request: &Packet, rng: &mut Rng) -> Option<Packet> {
     let status = match lid / 100 * 100 {
         DEAD => return None,
-        OFTEN_BUSY if rng.bool() => status::BUSY,
-        REDIRECTING | LOOPING => status::REDIRECT,
-        REFUSING => status::UNSUPPORTED_ATTRIBUTE,
+        OFTEN_BUSY if rng.bool() => BUSY,
+        REDIRECTING | LOOPING => REDIRECT,
+        REFUSING => UNSUPPORTED,
         _ => 0,
     };
-    let mut reply = request.clone();
-    response::turn_round(&mut reply, status);
-    let data = &mut reply[request.data_area()];
-    data[..4].copy_from_slice(&(!request.modifier()).to_be_bytes());
-    IB_CPI_REDIRECT_LID_F
-        .set(data, (if lid >= LOOPING { lid } else { HEALTHY + lid % 100 }).into());
-    IB_CPI_REDIRECT_QP_F.set(data, 1);
-    Some(reply)
-}
-
-/// A request whose reply can be told from every other by its number.
-pub fn request(class: Class, lid: u16, number: u32) -> (Request, PortId) {
-    (Request::new(class, method::GET, 0x12, number), PortId { qp: 1, ..PortId::at(lid) })
-}
-
-pub fn any_request(rng: &mut Rng, number: u32) -> (Request, PortId) {
-    let kind = match rng.u8(..20) {
-        kind @ 1..=5 => HEALTHY + 100 * u16::from(kind),
-        _ => HEALTHY,
-    };
-    request(rng.choice([Class::SMP, Class::PERFORMANCE]).unwrap(), kind + rng.u16(..12), number)
-}
-
-pub fn any_patience(rng: &mut Rng) -> Patience {
-    Patience { timeout_ms: rng.choice([1, 20, 100, 1000]).unwrap(), tries: rng.u32(1..5) }
-}
-
-/// Checks that a request ended as its node allows, within its deadline, and with its own data.
-pub fn check(lid: u16, number: u32, outcome: Result<&[u8]>, took: Micros, patience: Patience) {
-    let kind = lid / 100 * 100;
-    match outcome {
-        Ok(data) => {
-            assert!(matches!(kind, HEALTHY | OFTEN_BUSY | REDIRECTING), "LID {lid} answered");
-            assert_eq!(data[..4], (!number).to_be_bytes(), "another request's reply");
-        }
-        Err(Error::Status(status::BUSY)) => assert_eq!(kind, OFTEN_BUSY),
-        Err(Error::Status(_)) => assert_eq!(kind, REFUSING),
-        // Duplicates of one redirect count as further ones.
-        Err(Error::RedirectLoop) => assert!(matches!(kind, LOOPING | REDIRECTING)),
-        Err(error) => assert!(error.is_timeout() || error == Error::Unreachable, "{error:?}"),
+    let (layout, mut reply) = (Layout::of(&request.mad), layout::bytes_of(request).to_vec());
+    reply[3] |= method::RESPONSE;
+    reply[4..6].copy_from_slice(&status.to_be_bytes());
+    if layout.is_omni_path {
+        reply.resize(rng.choice([128, 255, 256, 257, 2047, 2048]).unwrap(), 0);
     }
-    let addresses = if matches!(kind, REDIRECTING | LOOPING) { MAX_REDIRECTS + 1 } else { 1 };
-    let pause = if kind == OFTEN_BUSY { patience.timeout() } else { 0 };
-    let one_try = patience.timeout() + pause + 2 * BACKSTOP + 2 * MILLISECOND;
-    assert!(
-        took <= u64::from(addresses) * u64::from(patience.tries) * one_try,
-        "{took} µs at LID {lid}"
-    );
+    // `mad_rpc` looks for the ClassPortInfo at byte 64 in every class.
+    for at in [layout.data_offset(), 64].map(|info| info + REDIRECT_LID) {
+        reply[at..at + 2].copy_from_slice(&redirect_of(lid).to_be_bytes());
+    }
+    let end = layout.data_area().end.min(reply.len());
+    rng.fill(&mut reply[end - 8..end]);
+    Some(layout::packet_of(request.header.route, &reply))
+}
+
+/// The port's own NodeInfo, which begins with its base version.
+pub fn answer_locally(mad: &mut Mad, is_omni_path: bool) {
+    mad[3] |= method::RESPONSE;
+    mad[64] = if is_omni_path { 0x80 } else { 1 };
+}
+
+impl Query {
+    pub fn new(class: Class, lid: u16, number: u32) -> Self {
+        Self { layout: Layout::infiniband(class), lid, number, data: Vec::new() }
+    }
+
+    pub fn any(rng: &mut Rng, number: u32, may_be_omni_path: bool) -> Self {
+        let kind = match rng.u8(..20) {
+            kind @ 1..=5 => HEALTHY + 100 * u16::from(kind),
+            _ => HEALTHY,
+        };
+        let class = rng.choice([Class::SMP, Class::PERFORMANCE, Class::SA]).unwrap();
+        let layout = Layout { class, is_omni_path: may_be_omni_path && rng.bool() };
+        let most = layout.data_area().len();
+        let size = rng.choice([0, 0, 0, 3, 256 - layout.data_offset(), 300, most]).unwrap();
+        Self { layout, lid: kind + rng.u16(..12), number, data: vec![rng.u8(1..); size.min(most)] }
+    }
+
+    pub fn request(&self) -> Request {
+        self.layout.request(method::GET, 0x12, self.number)
+    }
+
+    pub fn address(&self) -> PortId {
+        PortId { qp: (!self.layout.is_smp()).into(), ..PortId::at(self.lid) }
+    }
+}
+
+pub fn any_limits(rng: &mut Rng) -> Limits {
+    Limits {
+        timeout_ms: rng.choice([1, 20, 100, 1000]).unwrap(),
+        tries: rng.choice([None, None, None, Some(1), Some(2), Some(3), Some(7)]).unwrap(),
+    }
 }

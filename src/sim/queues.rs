@@ -1,23 +1,101 @@
-//! Queues, alone and beside other users of their port.
+//! Queues on any network, alone and beside other users of their port.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::calls::any_call;
-use super::network::{Device, Network, Weather};
-use super::{for_each_seed, nodes, without_leaking};
+use super::calls::call;
+use super::conditions::Conditions;
+use super::network::{Device, LOCAL, Network};
+use super::nodes::{self, Query};
+use super::oracle::{Caller, Limits, Watched};
+use super::{for_each_seed, without_leaking};
 use crate::error::{Error, Result};
-use crate::queue::{Options, Queue};
-use crate::retry::Patience;
-use crate::time::{MILLISECOND, Micros, Time};
-use crate::wire::{Class, Packet};
+use crate::port::Queue;
+use crate::proto::queue::{Completion, Options};
+use crate::time::{self, Time};
+use crate::wire::Packet;
 
-const PATIENCE: Patience = Patience { timeout_ms: 1000, tries: 3 };
+/// A queue whose requests the oracle watches.
+pub struct WatchedQueue {
+    pub queue: Queue<Device>,
+    network: Network,
+    limits: Limits,
+    pending: BTreeMap<u64, Watched>,
+}
+
+impl WatchedQueue {
+    pub fn new(network: &Network, limits: Limits, queue: Queue<Device>) -> Self {
+        Self { queue, network: network.clone(), limits, pending: BTreeMap::new() }
+    }
+
+    pub fn submit(&mut self, query: &Query) {
+        let (tag, network) = (query.number.into(), &self.network);
+        let watched = Watched::new(network, Caller::Queue, self.limits, query);
+        allocation_counter::opt_out(|| assert!(self.pending.insert(tag, watched).is_none()));
+        self.queue.submit(&query.request(), &query.address(), &query.data, tag).unwrap();
+    }
+
+    /// Works as an event loop would until `deadline`, and calls `each` with every outcome that the
+    /// oracle has passed.
+    pub fn run_until(&mut self, deadline: Time, mut each: impl FnMut(&Self, u64, Result<()>)) {
+        let mut idle_turns = 0;
+        while !self.pending.is_empty() && self.network.now() < deadline {
+            let (began, timeout) = (self.network.now(), self.queue.timeout().unwrap());
+            assert!(timeout >= 0, "requests are pending, and the queue would wait for ever");
+            let limit = deadline.min(began + time::from_timeout(timeout));
+            self.network.with(|world| world.await_packet(LOCAL, limit));
+            match self.next(0) {
+                Ok((watched, completion)) => {
+                    watched.check(&self.network, data_of(&completion));
+                    each(self, completion.tag, completion.outcome.map(drop));
+                    idle_turns = 0;
+                }
+                Err(error) => {
+                    idle_turns = if self.network.now() == began { idle_turns + 1 } else { 0 };
+                    assert!(error == Error::NotYet && idle_turns < 100, "the loop spins");
+                }
+            }
+        }
+    }
+
+    /// Ends what is pending, and returns how many that were.
+    pub fn cancel(&mut self) -> usize {
+        let (expected, mut cancelled) = (self.queue.cancel().unwrap(), 0);
+        while let Ok((watched, completion)) = self.next(0) {
+            if data_of(&completion) == Err(Error::Closed) {
+                watched.forget(&self.network);
+                cancelled += 1;
+            } else {
+                watched.check_unattended(&self.network, data_of(&completion));
+            }
+        }
+        assert_eq!((cancelled, self.pending.len()), (expected, 0));
+        cancelled
+    }
+
+    fn next(&mut self, timeout_ms: i32) -> Result<(Watched, Completion)> {
+        assert_eq!(self.queue.pending(), Ok(self.pending.len()));
+        let ((), completion) = self.queue.next(timeout_ms, || Ok(()))?;
+        let mut watched = None;
+        allocation_counter::opt_out(|| watched = self.pending.remove(&completion.tag));
+        Ok((watched.expect("a second reply, or another queue's"), completion))
+    }
+}
+
+impl Drop for WatchedQueue {
+    fn drop(&mut self) {
+        allocation_counter::opt_out(|| drop(std::mem::take(&mut self.pending)));
+    }
+}
+
+fn data_of(completion: &Completion) -> Result<&[u8]> {
+    completion.outcome.as_ref().map(|reply| &reply.data[..]).map_err(|&error| error)
+}
 
 fn any_options(rng: &mut Rng) -> Options {
-    let mut size = || rng.choice([1, 2, 8, 128]).unwrap();
+    let mut size = || rng.choice([1, 2, 8, 200]).unwrap();
     Options {
         window: size(),
         smp_window: size(),
@@ -28,187 +106,86 @@ fn any_options(rng: &mut Rng) -> Options {
     }
 }
 
-fn queue_with(network: &Network, patience: Patience, options: Options) -> Queue<Device> {
-    let queue = Queue::open(network.port(1, patience));
-    set(&queue, options);
-    network.with(|world| world.log = Some(Vec::new()));
-    queue
+fn any_network(seed: u64) -> (Rng, Network, Limits, bool) {
+    let mut rng = Rng::with_seed(seed);
+    let (conditions, limits) = (Conditions::any(&mut rng), nodes::any_limits(&mut rng));
+    (rng, Network::new(seed, conditions), limits, conditions.is_omni_path)
 }
 
-fn set(queue: &Queue<Device>, wanted: Options) {
-    let change = |options: &mut Options| {
-        *options = wanted;
-        Ok(())
-    };
-    queue.configure(change).unwrap();
-}
-
-/// Takes every reply as an event loop would, and calls `each` with it.
-fn drain(network: &Network, queue: &Queue<Device>, mut each: impl FnMut(u32, Result<&[u8]>)) {
-    loop {
-        let timeout = queue.timeout().unwrap();
-        network.with(|world| {
-            let limit = world.now + timeout.max(0) as u64 * MILLISECOND;
-            while !world.is_readable(1) && world.step(limit) {}
-        });
-        match queue.next(0) {
-            Ok(reply) => each(
-                reply.tag as u32,
-                reply.outcome.as_ref().map(|answer| &answer.data[..]).map_err(|&error| error),
-            ),
-            Err(Error::NothingLeft) => return assert_eq!(queue.timeout(), Ok(-1)),
-            Err(error) => assert!(error == Error::NotYet && timeout >= 0),
+/// Sweeps of many sizes. `between` is called after each reply.
+fn sweeps(seed: u64, between: impl Fn(&mut Rng, &Queue<Device>)) -> (Network, Options, usize) {
+    let (mut rng, network, limits, is_omni_path) = any_network(seed);
+    let (options, mut numbers) = (any_options(&mut rng), 0..);
+    without_leaking(|| {
+        let mut queue = WatchedQueue::new(&network, limits, network.queue(limits, options));
+        for size in [1, 1, 2, 5, 400, 1, 3, 10, 40] {
+            for number in numbers.by_ref().take(size) {
+                queue.submit(&Query::any(&mut rng, number, is_omni_path));
+            }
+            queue.run_until(Time::NEVER, |it, _, _| between(&mut rng, &it.queue));
+            assert_eq!(queue.next(0).err(), Some(Error::NothingLeft));
+            assert_eq!(queue.queue.timeout(), Ok(-1));
         }
-    }
+    });
+    (network, options, numbers.start as usize)
 }
 
 #[test]
-fn every_request_ends_once_and_in_time_with_its_own_reply_or_an_error() {
-    const REQUESTS: usize = 1000;
+fn every_request_ends_once_as_the_oracle_says_and_the_windows_hold() {
     for_each_seed(1, |seed| {
-        let mut rng = Rng::with_seed(seed);
-        let (network, patience) =
-            (Network::new(seed, Weather::any(&mut rng)), nodes::any_patience(&mut rng));
-        let queue = queue_with(&network, patience, any_options(&mut rng));
-        let (mut lids, mut first_sent) = ([None; REQUESTS], [Time::NEVER; REQUESTS]);
-        without_leaking(|| {
-            for (number, lid) in lids.iter_mut().enumerate() {
-                let (request, to) = nodes::any_request(&mut rng, number as u32);
-                queue.submit(&request, &to, &[], number as u64).unwrap();
-                *lid = Some(to.lid as u16);
-            }
-            drain(&network, &queue, |number, outcome| {
-                network.with(|world| {
-                    for (time, _, mad) in world.log.as_mut().unwrap().drain(..) {
-                        first_sent[mad.modifier() as usize] =
-                            time.min(first_sent[mad.modifier() as usize]);
-                    }
-                });
-                let (lid, sent) = (
-                    lids[number as usize].take().expect("a second reply"),
-                    first_sent[number as usize],
-                );
-                assert_eq!(sent == Time::NEVER, outcome == Err(Error::Unreachable));
-                nodes::check(lid, number, outcome, network.now() - sent, patience);
-                if rng.u8(..) == 0 {
-                    set(&queue, any_options(&mut rng));
-                }
-            });
-            // Remembered redirects are the one thing that outlasts the requests.
-            queue.close();
-        });
-        assert_eq!(lids, [None; REQUESTS], "a request had no reply");
-        REQUESTS
+        let (network, options, requests) = sweeps(seed, |_, _| {});
+        let peaks = network.with(|world| world.trace.peaks);
+        let holds = peaks.smps <= options.smp_window
+            && peaks.to_one_destination <= options.per_destination
+            && peaks.all <= options.window + options.overdue_window;
+        assert!(holds, "{peaks:?} under {options:?}");
+        requests
     });
 }
 
 #[test]
-fn queues_and_calls_share_a_port_and_a_closed_queues_replies_reach_nobody() {
+fn the_options_may_change_in_mid_sweep() {
+    let change = |rng: &mut Rng, queue: &Queue<Device>| {
+        if rng.u8(..30) == 0 {
+            queue.set_options(any_options(rng));
+        }
+    };
+    for_each_seed(2, |seed| sweeps(seed, change).2);
+}
+
+#[test]
+fn queues_and_calls_share_a_port_and_replies_to_abandoned_requests_reach_nobody() {
     for_each_seed(1, |seed| {
-        let mut rng = Rng::with_seed(seed);
-        let (network, patience) =
-            (Network::new(seed, Weather::any(&mut rng)), nodes::any_patience(&mut rng));
-        let port = network.port(1, patience);
-        let mut ended = 0;
+        let ((mut rng, network, limits, is_omni_path), mut ended) = (any_network(seed), 0);
         without_leaking(|| {
-            let mut queues: [_; 2] =
-                std::array::from_fn(|_| (Queue::open(Arc::clone(&port)), BTreeMap::new()));
-            for number in 0..1000 {
-                let (queue, pending) = &mut queues[rng.usize(..2)];
+            let port = network.port_with_rmpp(LOCAL, limits, rng.u8(..2));
+            let open =
+                || WatchedQueue::new(&network, limits, Queue::open(Arc::clone(&port)).unwrap());
+            let mut queues = [open(), open()];
+            for number in 0..600 {
+                let queue = &mut queues[rng.usize(..2)];
                 match rng.u8(..100) {
-                    0 => (*queue, *pending) = (Queue::open(Arc::clone(&port)), BTreeMap::new()),
-                    1..=5 => {
-                        ended += usize::from(any_call(&network, &port, &mut rng, number).is_ok())
+                    0 => *queue = open(),
+                    1 => ended += queue.cancel(),
+                    2..=6 => {
+                        let query = Query::any(&mut rng, number, false);
+                        let _ = call(&network, &port, limits, &query, &mut 0);
+                        ended += 1;
                     }
-                    6..=50 => {
-                        let (request, to) = nodes::any_request(&mut rng, number);
-                        queue.submit(&request, &to, &[], number.into()).unwrap();
-                        pending.insert(number, to.lid as u16);
-                    }
+                    7..=50 => queue.submit(&Query::any(&mut rng, number, is_omni_path)),
                     _ => match queue.next(rng.i32(-1..3)) {
-                        Ok(reply) => {
-                            let lid =
-                                pending.remove(&(reply.tag as u32)).expect("another queue's reply");
-                            let outcome = reply.outcome.as_ref().map(|answer| &answer.data[..]);
-                            nodes::check(
-                                lid,
-                                reply.tag as u32,
-                                outcome.map_err(|&error| error),
-                                0,
-                                patience,
-                            );
+                        Ok((watched, completion)) => {
+                            watched.check_unattended(&network, data_of(&completion));
                             ended += 1;
                         }
-                        Err(error) => assert_eq!(
-                            error,
-                            if pending.is_empty() { Error::NothingLeft } else { Error::NotYet }
-                        ),
+                        Err(Error::NothingLeft) => assert!(queue.pending.is_empty()),
+                        Err(error) => assert!(error == Error::NotYet && !queue.pending.is_empty()),
                     },
                 }
             }
+            drop(queues);
+            assert_eq!(port.receive(&mut Packet::empty(), 5000).ok(), None);
         });
-        assert_eq!(port.receive(&mut Packet::empty(), 5000).ok(), None);
         ended
     });
-}
-
-#[test]
-fn an_idle_queue_holds_no_memory_and_a_waiting_query_under_200_bytes() {
-    let network = Network::new(0, Weather::CALM);
-    let queue = Queue::open(network.port(1, PATIENCE));
-    without_leaking(|| {
-        let held = allocation_counter::measure(|| {
-            for number in 0..100 * 17 {
-                let (request, to) =
-                    nodes::request(Class::PERFORMANCE, nodes::HEALTHY + number % 100, 0);
-                queue.submit(&request, &to, &[0, 1], 0).unwrap();
-            }
-        });
-        assert!(held.bytes_current < 200 * 100 * 17, "{held:?}");
-        drain(&network, &queue, |_, outcome| assert!(outcome.is_ok()));
-    });
-}
-
-/// Eight ports on each node. Returns the time taken, the errors, and the LID of each send.
-fn sweep(
-    options: Options,
-    class: Class,
-    lids: impl Iterator<Item = u16>,
-) -> (Micros, Vec<Error>, Vec<(Time, u16)>) {
-    let network = Network::new(0, Weather::CALM);
-    let (queue, mut errors) = (queue_with(&network, PATIENCE, options), Vec::new());
-    for (request, to) in lids.flat_map(|lid| [nodes::request(class, lid, 0); 8]) {
-        queue.submit(&request, &to, &[], 0).unwrap();
-    }
-    drain(&network, &queue, |_, outcome| errors.extend(outcome.err()));
-    let log = network.with(|world| world.log.take()).unwrap();
-    (network.now().0, errors, log.into_iter().map(|(time, lid, _)| (time, lid)).collect())
-}
-
-#[test]
-fn the_windows_hold_and_destinations_take_turns() {
-    let first_burst = |class, nodes| {
-        let (_, _, sends) =
-            sweep(Options::default(), class, nodes::HEALTHY..nodes::HEALTHY + nodes);
-        sends
-            .iter()
-            .take_while(|send| send.0 == sends[0].0)
-            .map(|send| send.1 - nodes::HEALTHY)
-            .collect::<Vec<_>>()
-    };
-    assert_eq!(first_burst(Class::PERFORMANCE, 3), [0, 1, 2, 0, 1, 2]);
-    assert_eq!(first_burst(Class::PERFORMANCE, 100), (0..100).chain(0..28).collect::<Vec<_>>());
-    assert_eq!(first_burst(Class::SMP, 100), (0..8).collect::<Vec<_>>());
-}
-
-#[test]
-fn dead_nodes_cost_one_round_of_tries_in_all() {
-    let lids = || (nodes::DEAD..nodes::DEAD + 96).chain(nodes::HEALTHY..nodes::DEAD);
-    let rounds = |options| sweep(options, Class::PERFORMANCE, lids()).0 / (3 * PATIENCE.timeout());
-    let (_, errors, sends) = sweep(Options::default(), Class::PERFORMANCE, lids());
-    assert_eq!(errors.iter().filter(|&&error| error == Error::Unreachable).count(), 96 * 6);
-    assert_eq!((errors.len(), sends.len()), (96 * 8, 96 * 2 * 3 + 800));
-    assert_eq!(rounds(Options::default()), 1);
-    assert_eq!(rounds(Options { overdue_window: 0, window: 64, ..Options::default() }), 2);
-    assert_eq!(rounds(Options { fails_fast: false, ..Options::default() }), 4);
 }

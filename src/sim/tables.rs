@@ -2,137 +2,173 @@
 
 use fastrand::Rng;
 
+use super::conditions::{Conditions, MadLayer};
 use super::for_each_seed;
-use super::network::{Device, Network, VENDOR, Weather};
+use super::layout::{Layout, VENDOR};
+use super::network::{Device, LOCAL, Network};
+use super::oracle::{Limits, Transfer};
 use crate::address::PortId;
-use crate::error::{Error, Result};
-use crate::queue::Queue;
-use crate::retry::Patience;
-use crate::server::{Answer, Route, Server};
+use crate::error::Result;
+use crate::port::{Queue, Server};
+use crate::proto::server::{Answer, Incoming, Selection, Selector};
 use crate::time::{self, SECOND, Time};
-use crate::wire::{Class, Request, method};
+use crate::wire::{Class, method};
 
-const SERVER: u16 = 1;
-const FIRST_CLIENT: u16 = 1000;
-const PATIENCE: Patience = Patience { timeout_ms: 1000, tries: 3 };
+pub const FIRST_CLIENT: u16 = 1000;
 
 pub fn table(size: usize, tag: u32) -> Vec<u8> {
-    let mut bytes = vec![0; size];
-    Rng::with_seed(tag.into()).fill(&mut bytes);
-    bytes
+    let start = tag.wrapping_mul(0x9e37_79b9);
+    (0..size as u32).map(|at| (start.wrapping_add(at * 97) % 251) as u8).collect()
 }
 
-pub fn server(network: &Network, class: Class) -> Server<Device> {
-    let route = Route { method: method::GET_MULTI.into(), attribute: 0 };
-    Server::open(network.port(SERVER, PATIENCE), class, 0, &[route]).unwrap()
+pub fn any_layout(rng: &mut Rng, is_omni_path: bool) -> Layout {
+    let third = if is_omni_path { Class::PERFORMANCE_ADMIN } else { Class::DEVICE };
+    Layout { class: rng.choice([Class::SA, VENDOR, third]).unwrap(), is_omni_path }
 }
 
-/// Answers with as many bytes as the modifier says, after checking the request's own.
-pub fn serve(server: &Server<Device>, checks: bool) {
-    while let Ok(request) = server.next(0) {
-        let (tag, size) =
-            (request.first.attribute(), request.first.modifier() as usize % (1 << 20));
-        let is_long = request.data.len() > request.first.data_area().len();
-        assert!(!(checks && is_long) || request.data == table(request.data.len(), !tag));
-        let answer = Answer {
-            status: 0,
-            attribute: 0,
-            modifier: 0,
-            data: &table(size, tag),
-            record_size: 8,
-        };
-        server.answer(&request, &answer).unwrap().unwrap();
+pub fn server(network: &Network, layout: Layout) -> Server<Device> {
+    let selectors = [method::GET_MULTI, method::SET]
+        .map(|method| Selector { method: method.into(), attribute: 0 });
+    let selection = Selection::new(layout.version(), layout.class, 0, &selectors).unwrap();
+    Server::open(network.port(LOCAL, Limits::DEFAULT), selection).unwrap()
+}
+
+/// Answers with as many bytes as the modifier says, once `check` has seen the request.
+pub fn serve(server: &Server<Device>, mut check: impl FnMut(&Incoming)) {
+    while let Ok(((), request)) = server.next(0, || Ok(())) {
+        check(&request);
+        let data = &table(request.first.modifier() as usize % (1 << 20), request.first.attribute());
+        let answer = Answer { status: 0, attribute: 0, modifier: 0, data, record_size: 8 };
+        assert_eq!(server.answer(&request, &answer), Ok(Ok(())));
     }
 }
 
 struct Client {
     queue: Option<Queue<Device>>,
-    size: usize,
+    transfer: Transfer,
+    /// As the server must get it.
+    question: Vec<u8>,
     wake: Time,
     vanishes: Time,
 }
 
-/// Runs until all is quiet, and returns what became of each client that stayed.
-fn run(seed: u64, weather: Weather, clients: u16, vanishing: f64) -> Vec<(Result<()>, Time)> {
-    let (mut rng, network) = (Rng::with_seed(seed), Network::new(seed, weather));
-    let class = if rng.bool() { Class::SA } else { VENDOR };
-    let (server, mut outcomes) = (server(&network, class), Vec::new());
-    let mut clients: Vec<Client> = (0..clients)
-        .map(|index| {
-            let queue = Queue::open(network.port(FIRST_CLIENT + index, PATIENCE));
-            let mut any_size =
-                || rng.choice([0, 1, 200, 216, 217, 400, 432, 433, 3000, 30_000]).unwrap();
-            let (size, question) = (any_size(), table(any_size(), !u32::from(index)));
-            let request = Request::new(class, method::GET_MULTI, index.into(), size as u32);
-            queue.submit(&request, &PortId { qp: 1, ..PortId::at(SERVER) }, &question, 0).unwrap();
-            let vanishes = if rng.f64() < vanishing {
-                Time(rng.u64(..8 * weather.delay))
-            } else {
-                Time::NEVER
-            };
-            Client { queue: Some(queue), size, wake: Time::AT_ONCE, vanishes }
-        })
-        .collect();
+impl Client {
+    fn new(network: &Network, rng: &mut Rng, layout: Layout, index: u16) -> Self {
+        let (lid, limits, rmpp_version) = (FIRST_CLIENT + index, Limits::DEFAULT, rng.u8(..2));
+        let port = network.port_with_rmpp(lid, limits, rmpp_version);
+        let registration = crate::wire::Registration::client(Class::DEVICE, rmpp_version);
+        port.register(&registration).unwrap();
+        let (queue, one) = (Queue::open(port).unwrap(), layout.data_area().len());
+        let mut any_size =
+            || rng.choice([0, 1, one, one + 1, 2 * one, 3 * one - 8, 9 * one, 70 * one]).unwrap();
+        let (size, question) = (any_size(), table(any_size(), !u32::from(index)));
+        let size = if layout.has_records() { size.next_multiple_of(8) } else { size };
+        let method = rng.choice([method::GET_MULTI, method::SET]).unwrap();
+        let (is_plain, answer) = (method == method::SET && size <= one, table(size, index.into()));
+        let transfer = Transfer {
+            lid,
+            layout,
+            limits,
+            question: question.len(),
+            answer: if is_plain { layout.padded(&answer) } else { answer },
+            is_plain,
+            has_kernel_rmpp: rmpp_version == 1,
+        };
+        transfer.watch(network);
+        let request = layout.request(method, index.into(), size as u32);
+        queue.submit(&request, &PortId::at(LOCAL), &question, 0).unwrap();
+        let question = layout.padded(&question);
+        Self { queue: Some(queue), transfer, question, wake: Time::AT_ONCE, vanishes: Time::NEVER }
+    }
+
+    /// Returns the outcome if there is one, and the oracle has passed it.
+    fn work(&mut self, network: &Network) -> Option<Result<()>> {
+        let queue = self.queue.as_ref()?;
+        let completion = queue.next(0, || Ok(()));
+        self.wake = network.now() + time::from_timeout(queue.timeout().unwrap());
+        let outcome = completion.ok()?.1.outcome.map(|reply| reply.data);
+        self.transfer.check(network, outcome.as_deref().map_err(|&error| error));
+        self.queue = None;
+        Some(outcome.map(drop))
+    }
+}
+
+struct Run {
+    /// What became of each client that stayed, and when.
+    outcomes: Vec<(Result<()>, Time)>,
+    /// How many requests the server's program got.
+    served: usize,
+}
+
+/// Runs until all is quiet.
+fn run(seed: u64, conditions: Conditions, clients: u16, vanishing: f64) -> Run {
+    let (mut rng, network) = (Rng::with_seed(seed), Network::new(seed, conditions));
+    let layout = any_layout(&mut rng, conditions.is_omni_path);
+    let (server, mut run) = (server(&network, layout), Run { outcomes: Vec::new(), served: 0 });
+    let mut clients: Vec<Client> =
+        (0..clients).map(|index| Client::new(&network, &mut rng, layout, index)).collect();
+    for client in &mut clients {
+        if rng.f64() < vanishing {
+            client.vanishes = Time(rng.u64(..4 * conditions.delay));
+        }
+    }
 
     loop {
-        let (now, stirred) = network.with(|world| (world.now, std::mem::take(&mut world.stirred)));
-        serve(&server, true);
+        serve(&server, |request| {
+            assert!(request.data == clients[request.first.attribute() as usize].question);
+            run.served += 1;
+        });
+        let (now, active) = network.with(|world| (world.now, std::mem::take(&mut world.active)));
         let mut next = now + time::from_timeout(server.timeout().unwrap());
-        for (index, client) in clients.iter_mut().enumerate() {
+        for client in clients.iter_mut().filter(|client| client.queue.is_some()) {
             client.queue.take_if(|_| now >= client.vanishes);
-            let Some(queue) = &client.queue else { continue };
-            if client.wake <= now || stirred.contains(&(FIRST_CLIENT + index as u16)) {
-                let reply = queue.next(0);
-                client.wake = now + time::from_timeout(queue.timeout().unwrap());
-                if let Ok(reply) = reply {
-                    let exact =
-                        |data| assert!(data == table(client.size, index as u32), "wrong bytes");
-                    outcomes.push((reply.outcome.map(|answer| exact(answer.data)), now));
-                    client.queue = None;
-                }
+            if client.wake <= now || active.contains(&client.transfer.lid) {
+                run.outcomes.extend(client.work(&network).map(|outcome| (outcome, now)));
             }
             next = next.min(client.wake);
         }
         // With nobody waiting, what is still on its way has a minute to arrive.
-        let limit = next.min(now + 60 * SECOND);
-        if !network.with(|world| !world.stirred.is_empty() || world.step(limit))
-            && next == Time::NEVER
-        {
+        if !network.with(|world| world.step(next.min(now + 60 * SECOND))) && next == Time::NEVER {
             assert_eq!(server.contexts(), 0, "a context leaked");
             assert!(clients.iter().all(|client| client.queue.is_none()));
-            return outcomes;
+            return run;
         }
     }
 }
 
 #[test]
-fn five_hundred_clients_at_5_percent_loss_get_exact_bytes_or_an_error() {
-    for_each_seed(50, |seed| {
-        let outcomes =
-            run(seed, Weather { loss: 0.05, duplication: 0.02, ..Weather::CALM }, 500, 0.1);
-        let failed: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.0.err()).collect();
-        assert!(
-            (400..500).contains(&outcomes.len()) && failed.len() < 40,
-            "{} {failed:?}",
-            outcomes.len()
-        );
-        assert!(
-            failed.iter().all(|&error| matches!(error, Error::Silence | Error::Aborted)),
-            "{failed:?}"
-        );
-        outcomes.len()
+fn every_transfer_ends_as_the_oracle_says() {
+    for_each_seed(1, |seed| {
+        run(seed, Conditions::any(&mut Rng::with_seed(!seed)), 12, 0.1).outcomes.len()
     });
 }
 
 #[test]
-fn any_weather_gives_exact_bytes_or_an_error() {
-    for_each_seed(2, |seed| run(seed, Weather::any(&mut Rng::with_seed(!seed)), 20, 0.1).len());
+fn hundreds_of_clients_at_5_percent_loss_fare_as_the_oracle_says() {
+    for_each_seed(40, |seed| {
+        let conditions = Conditions { loss: 0.05, duplication: 0.02, ..Conditions::FAULTLESS };
+        let stayed = run(seed, conditions, 200, 0.1).outcomes.len();
+        assert!((160..200).contains(&stayed), "about a tenth should vanish");
+        stayed
+    });
+}
+
+#[test]
+fn without_loss_each_request_is_carried_out_once_in_both_sizes_on_every_kernel() {
+    for (seed, mad_layer) in (0..).zip(MadLayer::ALL) {
+        for is_omni_path in [false, true] {
+            let run =
+                run(seed, Conditions { mad_layer, is_omni_path, ..Conditions::FAULTLESS }, 20, 0.0);
+            assert!(run.outcomes.iter().all(|(outcome, _)| outcome.is_ok()));
+            assert_eq!((run.outcomes.len(), run.served), (20, 20));
+        }
+    }
 }
 
 #[test]
 fn clients_that_vanish_delay_no_other() {
-    let outcomes = run(1, Weather::CALM, 100, 0.5);
-    assert!(outcomes.len() < 95, "too few vanished in mid-transfer");
+    let outcomes = run(1, Conditions::FAULTLESS, 40, 0.5).outcomes;
+    assert!((10..38).contains(&outcomes.len()), "some should vanish in mid-transfer");
     for (outcome, time) in outcomes {
         assert_eq!((outcome, time < Time(SECOND / 50)), (Ok(()), true));
     }

@@ -1,0 +1,156 @@
+//! The oracle for a request or a reply of many MADs, between a client and our server.
+//!
+//! A lost packet stalls a transfer until a timer repeats it. Packets that are lost together cost
+//! one stall, and one stall at a time never costs the transfer.
+
+use std::collections::BTreeMap;
+
+use super::rules::{Limits, RMPP_WINDOW, SERVER_TIMEOUT};
+use crate::error::{Error, Result};
+use crate::sim::conditions::{Conditions, MadLayer};
+use crate::sim::layout::{ACK, DATA, Layout};
+use crate::sim::network::Network;
+use crate::sim::trace::Transmission;
+use crate::time::{Micros, Time};
+
+pub struct Transfer {
+    /// The client's, which makes no other request.
+    pub lid: u16,
+    pub layout: Layout,
+    pub limits: Limits,
+    /// The size of the request's data.
+    pub question: usize,
+    pub answer: Vec<u8>,
+    /// Whether the answer is one MAD without RMPP, after which the server forgets the request.
+    pub is_plain: bool,
+    pub has_kernel_rmpp: bool,
+}
+
+impl Transfer {
+    pub fn watch(&self, network: &Network) {
+        network.with(|world| drop(world.trace.transfers.insert(self.lid, Vec::new())));
+    }
+
+    /// For a transfer that has just ended.
+    pub fn check(&self, network: &Network, outcome: Result<&[u8]>) {
+        network.with(|world| {
+            let packets = world.trace.transfers.remove(&self.lid).unwrap();
+            let (now, conditions, slept) = (world.now, world.conditions, world.slept);
+            let history = History { transfer: self, packets: &packets, conditions, now, slept };
+            if let Some(fault) = history.fault(outcome) {
+                packets.iter().for_each(|packet| println!("{packet:?}"));
+                let (outcome, sizes) =
+                    (outcome.map(<[u8]>::len), (self.question, self.answer.len()));
+                let kernel_rmpp = history.is_reassembled();
+                panic!("{fault}\n{outcome:?} at {now:?}, {sizes:?}, {kernel_rmpp}\n{conditions:?}");
+            }
+        });
+    }
+}
+
+struct History<'a> {
+    transfer: &'a Transfer,
+    packets: &'a [Transmission],
+    conditions: Conditions,
+    now: Time,
+    slept: Micros,
+}
+
+impl History<'_> {
+    fn fault(&self, outcome: Result<&[u8]>) -> Option<&'static str> {
+        let stalls = self.stalls_since(Time::AT_ONCE);
+        let broken = |rules: &[(bool, &'static str)]| {
+            rules.iter().find(|(holds, _)| !holds).map(|(_, fault)| *fault)
+        };
+        let Transfer { question, answer, limits, .. } = self.transfer;
+        let segments = [*question, answer.len()].map(|size| self.transfer.layout.segments(size));
+        let began = self.packets[0].sent;
+        match outcome {
+            Ok(data) => {
+                // The first segment goes alone, and then a window at a time.
+                let round_trips: usize =
+                    segments.iter().map(|count| 1 + (count - 1).div_ceil(RMPP_WINDOW)).sum();
+                let repeated = if self.transfer.is_plain { round_trips } else { 1 };
+                let allowed = (round_trips + stalls * repeated) as Micros * self.round_trip()
+                    + stalls as Micros * SERVER_TIMEOUT
+                    + self.slept;
+                broken(&[
+                    (data == answer, "wrong bytes"),
+                    (self.now - began <= allowed, "too slow"),
+                    (self.sends_fit(true, segments[0], stalls), "the client's sends do not add up"),
+                    (
+                        self.sends_fit(false, segments[1], stalls),
+                        "the server's sends do not add up",
+                    ),
+                ])
+            }
+            Err(error) => {
+                // The kernel's RMPP has the request's tries for all of the reply.
+                let progressed = if self.is_reassembled() { began } else { self.last_progress() };
+                let lately = Time(progressed.0.saturating_sub(self.round_trip()));
+                let all_tries = Micros::from(limits.tries()) * limits.timeout();
+                let needed = if self.is_reassembled() { 1 } else { 2 };
+                broken(&[
+                    (matches!(error, Error::Silence | Error::Aborted), "a wrong error"),
+                    (self.stalls_since(lately) >= needed, "too little was lost for it to fail"),
+                    (error == Error::Aborted || self.now - progressed >= all_tries, "too early"),
+                    (self.now - progressed <= 5 * all_tries, "too late"),
+                ])
+            }
+        }
+    }
+
+    fn is_reassembled(&self) -> bool {
+        let Transfer { question, has_kernel_rmpp, layout, is_plain, .. } = *self.transfer;
+        // The others leave through an agent of the library's own, which passes segments on.
+        has_kernel_rmpp
+            && self.conditions.mad_layer != MadLayer::Ibsim
+            && layout.segments(question) == 1
+            && !(layout.is_omni_path || is_plain)
+    }
+
+    fn round_trip(&self) -> Micros {
+        2 * self.conditions.delay
+    }
+
+    fn stalls_since(&self, since: Time) -> usize {
+        let mut losses: Vec<Time> = (self.packets.iter())
+            .filter(|packet| packet.arrivals.is_empty() && packet.sent >= since)
+            .map(|packet| packet.sent)
+            .collect();
+        losses.dedup();
+        losses.len()
+    }
+
+    /// When the client last got a packet that it had not seen before, or else began.
+    fn last_progress(&self) -> Time {
+        let mut first_arrivals = BTreeMap::new();
+        for packet in self.packets.iter().filter(|packet| !packet.is_from_client) {
+            let Some(segment) = packet.segment.filter(|segment| segment.kind <= ACK) else {
+                continue;
+            };
+            for &arrival in packet.arrivals.iter().filter(|&&arrival| arrival <= self.now) {
+                let first = first_arrivals.entry(segment).or_insert(arrival);
+                *first = arrival.min(*first);
+            }
+        }
+        first_arrivals.into_values().max().unwrap_or(self.packets[0].sent)
+    }
+
+    /// Each segment is sent once, and at most a window again for each stall or duplicate request.
+    /// Only the whole request brings a plain answer again.
+    fn sends_fit(&self, by_client: bool, segments: usize, stalls: usize) -> bool {
+        let sends = (self.packets.iter())
+            .filter(|packet| packet.is_from_client == by_client)
+            .filter(|packet| packet.segment.is_none_or(|segment| segment.kind == DATA))
+            .count();
+        let duplicates = (self.packets.iter())
+            .filter(|packet| packet.is_from_client && packet.arrivals.len() > 1)
+            .count();
+        let repeats = match self.transfer.is_plain {
+            true => 2 * stalls * segments + duplicates,
+            false => 2 * stalls * segments.min(RMPP_WINDOW) + duplicates.min(1),
+        };
+        (segments..=segments + repeats).contains(&sends)
+    }
+}
