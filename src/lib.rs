@@ -32,3 +32,6 @@ mod capi;
 
 #[cfg(all(test, not(feature = "model-check")))]
 mod sim;
+
+#[cfg(all(test, not(feature = "model-check")))]
+mod fuzz;

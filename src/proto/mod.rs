@@ -13,6 +13,8 @@ pub mod rmpp;
 pub mod sa_table;
 mod send_quota;
 pub mod server;
+#[cfg(test)]
+mod tests;
 pub mod tid;
 mod timers;
 pub mod transaction;

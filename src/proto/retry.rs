@@ -161,6 +161,13 @@ impl Tries {
         }
     }
 
+    /// A reply to an earlier try has come, so one that the kernel has refused so far does not count.
+    pub fn withdraw_refused(&mut self) {
+        if matches!(self.state, State::Refused { .. } | State::OfferDue) {
+            (self.made, self.state) = (self.made - 1, State::Due);
+        }
+    }
+
     /// A reply asks for another try.
     pub fn try_again(&mut self) {
         (self.state, self.tid_was_used) = (State::Due, true);

@@ -25,12 +25,14 @@ pub struct SendQuota {
     sends: Vec<(TidKey, Time)>,
     /// The same time for the sends that are not listed.
     unlisted_end: Time,
+    /// Of any send since the list was last empty.
+    longest: Micros,
 }
 
 impl SendQuota {
     pub fn new() -> Result<Self> {
         // With room for a few threads, so that their calls allocate nothing.
-        Ok(Self { sends: try_with_capacity(8)?, unlisted_end: Time::AT_ONCE })
+        Ok(Self { sends: try_with_capacity(8)?, unlisted_end: Time::AT_ONCE, longest: 0 })
     }
 
     /// Notes a send that is over `duration` after it reaches the wire, and returns when it reaches
@@ -45,12 +47,18 @@ impl SendQuota {
 
     fn admit_within(&mut self, quota: usize, now: Time, key: TidKey, duration: Micros) -> Time {
         self.sends.retain(|&(_, end)| end > now);
+        self.longest = if self.sends.is_empty() { duration } else { self.longest.max(duration) };
         let mut start = now;
         if self.sends.len() >= quota {
             // It goes out when all but `quota - 1` of those ahead are over.
             self.sends.sort_unstable_by_key(|&(_, end)| end);
             let mut ahead = self.sends.iter().rev().filter(|send| send.0.class() == key.class());
-            start = ahead.nth(quota - 1).map_or(now, |&(_, end)| end.max(self.unlisted_end));
+            // Their ends allow for sends that have been answered since, and so grow without limit
+            // in a busy queue. Each quota of those that are left is over within one duration.
+            let by_count =
+                now + ((ahead.clone().count() / quota) as u64).saturating_mul(self.longest);
+            let by_ends = ahead.nth(quota - 1).map(|&(_, end)| end);
+            start = by_ends.map_or(now, |end| end.min(by_count).max(self.unlisted_end));
         }
         if self.sends.len() < MOST_LISTED && self.sends.try_reserve(1).is_ok() {
             self.sends.push((key, start + duration));

@@ -1,10 +1,11 @@
 //! The virtual clock, the links, and the devices through which ports reach them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
+use parking_lot::Mutex;
 
 use super::conditions::Conditions;
 use super::kernel::{Kernel, MANAGEMENT_PKEY_INDEX};
@@ -90,7 +91,7 @@ impl Network {
     /// What the network allocates is not the engine's.
     pub fn with<R>(&self, work: impl FnOnce(&mut World) -> R) -> R {
         let mut result = None;
-        allocation_counter::opt_out(|| result = Some(work(&mut self.0.lock().unwrap())));
+        allocation_counter::opt_out(|| result = Some(work(&mut self.0.lock())));
         result.unwrap()
     }
 
@@ -181,9 +182,16 @@ impl World {
         }
         let is_from_client = self.trace.transfers.contains_key(&from);
         if let Some(all) = self.trace.transfers.get_mut(if is_from_client { &from } else { &to }) {
-            let segment = Segment::of(&packet.mad);
-            all.push(Transmission { sent: self.now, is_from_client, segment, arrivals });
+            let (tid, segment) = (packet.mad.tid() as u32, Segment::of(&packet.mad));
+            all.push(Transmission { sent: self.now, is_from_client, tid, segment, arrivals });
         }
+    }
+}
+
+impl Device {
+    /// What `poll` tells an event loop.
+    pub fn has_unread(&self) -> bool {
+        self.network.with(|world| !world.kernel(self.lid).readable.is_empty())
     }
 }
 

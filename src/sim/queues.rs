@@ -46,6 +46,8 @@ impl WatchedQueue {
             assert!(timeout >= 0, "requests are pending, and the queue would wait for ever");
             let limit = deadline.min(began + time::from_timeout(timeout));
             self.network.with(|world| world.await_packet(LOCAL, limit));
+            let is_idle =
+                self.network.now() == began && !self.queue.port().transport().has_unread();
             match self.next(0) {
                 Ok((watched, completion)) => {
                     watched.check(&self.network, data_of(&completion));
@@ -53,8 +55,9 @@ impl WatchedQueue {
                     idle_turns = 0;
                 }
                 Err(error) => {
-                    idle_turns = if self.network.now() == began { idle_turns + 1 } else { 0 };
-                    assert!(error == Error::NotYet && idle_turns < 100, "the loop spins");
+                    idle_turns = if is_idle { idle_turns + 1 } else { 0 };
+                    assert_eq!(error, Error::NotYet);
+                    assert!(idle_turns < 3, "the loop spins at {began:?}, told {timeout} ms");
                 }
             }
         }

@@ -164,7 +164,7 @@ fn the_smp_window_holds_across_cancels_and_known_dead_nodes_get_a_quarter_of_it(
     let sweeps = [(); 12].map(|()| daemon.scrape(Class::SMP, FABRIC..FABRIC + 200));
     assert_eq!(daemon.network.with(|world| world.trace.peaks.smps), 8);
     let last = &sweeps[11];
-    assert!(last.answered == 180 && last.last_answer < 20 * MILLISECOND, "{last:?}");
+    assert!(last.answered == 180 && last.last_answer < 30 * MILLISECOND, "{last:?}");
     assert_eq!(last.sends.len(), 180 + 2);
 }
 

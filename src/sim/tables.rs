@@ -35,7 +35,11 @@ pub fn server(network: &Network, layout: Layout) -> Server<Device> {
 
 /// Answers with as many bytes as the modifier says, once `check` has seen the request.
 pub fn serve(server: &Server<Device>, mut check: impl FnMut(&Incoming)) {
-    while let Ok(((), request)) = server.next(0, || Ok(())) {
+    let has_unread = || server.port().transport().has_unread();
+    loop {
+        let Ok(((), request)) = server.next(0, || Ok(())) else {
+            if has_unread() { continue } else { return }
+        };
         check(&request);
         let data = &table(request.first.modifier() as usize % (1 << 20), request.first.attribute());
         let answer = Answer { status: 0, attribute: 0, modifier: 0, data, record_size: 8 };
@@ -84,7 +88,10 @@ impl Client {
     /// Returns the outcome if there is one, and the oracle has passed it.
     fn work(&mut self, network: &Network) -> Option<Result<()>> {
         let queue = self.queue.as_ref()?;
-        let completion = queue.next(0, || Ok(()));
+        let mut completion = queue.next(0, || Ok(()));
+        while completion.is_err() && queue.port().transport().has_unread() {
+            completion = queue.next(0, || Ok(()));
+        }
         self.wake = network.now() + time::from_timeout(queue.timeout().unwrap());
         let outcome = completion.ok()?.1.outcome.map(|reply| reply.data);
         self.transfer.check(network, outcome.as_deref().map_err(|&error| error));

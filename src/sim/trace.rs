@@ -35,6 +35,7 @@ pub struct Record {
 pub struct Transmission {
     pub sent: Time,
     pub is_from_client: bool,
+    pub tid: u32,
     pub segment: Option<Segment>,
     /// None if it was lost, and two if it was duplicated.
     pub arrivals: Vec<Time>,

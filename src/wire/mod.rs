@@ -11,6 +11,8 @@ pub mod rmpp;
 mod route;
 mod sink;
 mod size;
+#[cfg(test)]
+mod tests;
 
 pub use class::Class;
 pub use header::{Mad, method, status};

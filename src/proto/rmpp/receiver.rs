@@ -80,6 +80,9 @@ impl Receiver {
         }
         let silence = self.timers.timeout.saturating_mul(u64::from(self.timers.resends) + 1);
         if number <= self.complete || self.early >> (number - self.complete - 1) & 1 != 0 {
+            if !self.is_copy(number, packet) {
+                return Err(RmppError::BadSegment);
+            }
             self.expiry = (now + silence).min(self.progressed + silence.saturating_mul(REPEATS));
             return Ok(None);
         }
@@ -122,6 +125,15 @@ impl Receiver {
 
     fn is_whole(&self) -> bool {
         self.last == Some(self.complete)
+    }
+
+    /// Whether a segment that has come before has the same data again. If not, the peer has given
+    /// one of the two a wrong number.
+    fn is_copy(&self, number: u32, packet: &Packet) -> bool {
+        let mut parts = self.data.chunks(SegmentSizes::of(&self.first).data);
+        let stored = parts.nth(number as usize - 1).unwrap_or_default();
+        let data = packet.bytes().ok().and_then(|bytes| bytes.get(self.first.data_offset()..));
+        data.is_some_and(|data| data.starts_with(stored))
     }
 
     fn store(&mut self, header: &Header, packet: &Packet) -> Result<(), RmppError> {

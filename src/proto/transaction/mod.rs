@@ -380,6 +380,9 @@ impl Transaction {
             Some(None) => self.milestone = Some(Milestone::RedirectWithoutLid),
             None => {}
         }
+        if is_busy {
+            self.tries.withdraw_refused();
+        }
         if is_busy && self.tries.are_left() {
             // A sixteenth of the timeout, doubled each time.
             let longest = self.tries.policy().timeout().min(SECOND);

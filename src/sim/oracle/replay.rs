@@ -152,6 +152,8 @@ impl<'a> Replay<'a> {
 
     fn on_reply(&mut self, now: Time, status: u16, data: &'a [u8]) {
         self.reply_was_late |= self.is_try_over(now) && self.is_last_try();
+        // A try that has not been on the wire is still to be had.
+        self.tries -= u32::from(self.state == State::Refused);
         match (status, self.rules.pause_after_busy(self.tries)) {
             (BUSY, _) if self.state == State::BackingOff => {}
             (BUSY, Some(pause)) => {

@@ -104,6 +104,7 @@ impl Watched {
             steps.extend(ours.map(|readable| (now, readable.step(conditions.mad_layer))));
             if let Err(fault) = verdict(world, &steps) {
                 steps.iter().for_each(|step| println!("{:.200}", format!("{step:?}")));
+                let outcome = outcome.map(<[u8]>::len);
                 panic!("{fault}\n{outcome:?} at {now:?}\n{self:?}\n{conditions:?}");
             }
             let last_send = steps.iter().rev().find_map(|step| match step.1 {

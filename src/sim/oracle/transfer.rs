@@ -113,13 +113,31 @@ impl History<'_> {
         2 * self.conditions.delay
     }
 
+    /// Linux lets a plain reply through only to a send that waits, and each ACK uses one up. So
+    /// duplicates during a long request can cost the reply.
+    fn may_be_lost(&self, packet: &Transmission) -> bool {
+        let has_duplicates = || {
+            let mut earlier = self.packets.iter().take_while(|it| it.sent <= packet.sent);
+            earlier.any(|it| it.segment.is_some() && it.arrivals.len() > 1)
+        };
+        let is_plain_reply = !packet.is_from_client && packet.segment.is_none();
+        packet.arrivals.is_empty()
+            || (is_plain_reply && self.conditions.mad_layer != MadLayer::Ibsim && has_duplicates())
+    }
+
     fn stalls_since(&self, since: Time) -> usize {
         let mut losses: Vec<Time> = (self.packets.iter())
-            .filter(|packet| packet.arrivals.is_empty() && packet.sent >= since)
+            .filter(|packet| packet.sent >= since && self.may_be_lost(packet))
             .map(|packet| packet.sent)
             .collect();
         losses.dedup();
         losses.len()
+    }
+
+    /// A client that asks again under a new TID has given up the old one.
+    fn end_of_tid(&self, tid: u32) -> Time {
+        let mut later = self.packets.iter().skip_while(|packet| packet.tid != tid);
+        later.find(|it| it.is_from_client && it.tid != tid).map_or(self.now, |packet| packet.sent)
     }
 
     /// When the client last got a packet that it had not seen before, or else began.
@@ -129,12 +147,17 @@ impl History<'_> {
             let Some(segment) = packet.segment.filter(|segment| segment.kind <= ACK) else {
                 continue;
             };
-            for &arrival in packet.arrivals.iter().filter(|&&arrival| arrival <= self.now) {
+            let given_up = self.end_of_tid(packet.tid);
+            for &arrival in packet.arrivals.iter().filter(|&&arrival| arrival <= given_up) {
                 let first = first_arrivals.entry(segment).or_insert(arrival);
                 *first = arrival.min(*first);
             }
         }
-        first_arrivals.into_values().max().unwrap_or(self.packets[0].sent)
+        // Once the reply has begun, an ACK of the request is no news.
+        let latest = |kind| {
+            first_arrivals.iter().filter(|it| it.0.kind == kind).map(|(_, &time)| time).max()
+        };
+        latest(DATA).or(latest(ACK)).unwrap_or(self.packets[0].sent)
     }
 
     /// Each segment is sent once, and at most a window again for each stall or duplicate request.
