@@ -18,32 +18,23 @@ def guest(request):
         yield running
 
 
-def passed(output):
-    return re.sub(r"ibwarn.*\n", "", output) == "passed\n"
-
-
-def assert_passes(guest, source, scenario, **settings):
-    done = guest.run(OURS, program(source), scenario, env=settings, check=False)
-    assert passed(done.stdout + done.stderr), done
-
-
 @pytest.mark.parametrize("scenario", scenarios("kernel.c"))
 def test_in_the_guest(guest, scenario):
-    assert_passes(guest, "kernel.c", scenario)
+    guest.assert_passes("kernel.c", scenario)
 
 
 @pytest.mark.parametrize("scenario", scenarios("kernel.c"))
 def test_the_fake_does_the_same(scenario):
-    assert passed(OURS.run_on_fake("kernel.c", scenario).stdout)
+    assert OURS.run_on_fake("kernel.c", scenario).stdout == "passed\n"
 
 
 def test_a_queue_under_loss(guest):
     with lossy(guest):
-        assert_passes(guest, "kernel.c", "a_queue_has_many_requests_in_flight")
+        guest.assert_passes("kernel.c", "a_queue_has_many_requests_in_flight")
 
 
 def test_an_sa_table(guest):
-    assert_passes(guest, "kernel_rmpp.c", "a_table_that_the_kernel_sends_and_puts_together")
+    guest.assert_passes("kernel_rmpp.c", "a_table_that_the_kernel_sends_and_puts_together")
 
 
 @pytest.mark.parametrize("is_lossy", [False, True], ids=["calm", "lossy"])
@@ -51,7 +42,7 @@ def test_an_sa_table(guest):
 @pytest.mark.parametrize("roles", ["our_server_and_the_kernels_client", "our_client_and_the_kernels_server"])
 def test_rmpp(guest, roles, mgmt_class, is_lossy):
     with lossy(guest) if is_lossy else contextlib.nullcontext():
-        assert_passes(guest, "kernel_rmpp.c", roles, CLASS=mgmt_class, **({"LOSSY": "1"} if is_lossy else {}))
+        guest.assert_passes("kernel_rmpp.c", roles, CLASS=mgmt_class, **({"LOSSY": "1"} if is_lossy else {}))
 
 
 def ask(guest, server, client):

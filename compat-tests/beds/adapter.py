@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .guest import Guest, Process, wait_for
 from .kernels import ADAPTER
-from .libraries import compile_c
+from .libraries import OURS, compile_c, program
 
 
 @functools.cache
@@ -67,11 +67,22 @@ class Adapters:
     def guid(self, adapter: str) -> int:
         return int(self.port(adapter, "gids/0").replace(":", "")[16:], 16)
 
+    def pair(self, client: str, server: str) -> dict[str, str]:
+        """The environment for a program built on two_devices.h."""
+        return {"DEVICES": f"{client} {server} {self.lid(server)}"}
+
     def wait_until_active(self, adapter: str) -> None:
         wait_for(lambda: "ACTIVE" in self.port(adapter, "state"), lambda: f"{adapter} is not active")
 
     def unplug(self, adapter: str) -> None:
         self.bridge.tell(f"unplug {adapter}", "done")
+
+    def assert_passes_unplugging(self, adapter: str, source: str, scenario: str, **settings: str) -> None:
+        """For a scenario that says when its adapter is to be unplugged."""
+        with self.guest.background(OURS, program(source), scenario, env=settings) as running:
+            running.wait_for("unplug it")
+            self.unplug(adapter)
+            running.wait_for("passed")
 
     @contextlib.contextmanager
     def ordered(self, change: str, undo: str) -> Iterator[None]:

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from .debian import unpacked
 from .kernels import Kernel
-from .libraries import Library, Result, Word, run
+from .libraries import OURS, Library, Result, Word, program, run
 
 #: For anything that should happen soon, on a machine that may be heavily loaded.
 PATIENCE_S = 300
@@ -152,6 +152,11 @@ class Guest:
         """Like Library.run(). Without a library, the program is left to the system's."""
         with self.environment(library, preload, env) as prefix:
             return self.shell(f"exec timeout -s KILL {timeout} {prefix} {quoted(*command)}", check, timeout + PATIENCE_S)
+
+    def assert_passes(self, source: str, scenario: str, **settings: str) -> None:
+        """Runs one scenario of a program built on check.h, on our library."""
+        done = self.run(OURS, program(source), scenario, env=settings, check=False)
+        assert re.sub(r"ibwarn.*\n", "", done.stdout + done.stderr) == "passed\n", done
 
     @contextlib.contextmanager
     def background(

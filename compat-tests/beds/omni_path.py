@@ -43,12 +43,13 @@ def configuration(has_pa: bool, log: Path) -> str:
 class OmniPath(Adapters):
     manager: Process
 
-    def tool(self, name: str, *arguments: Word) -> list[Word]:
-        """The command for one of opa-ff's tools, on the clients' adapter."""
-        return ["env", *map("=".join, libraries().items()), packages() / "usr/sbin" / name, "-h", len(ADAPTERS), *arguments]
+    def pa_query(self, query: str, *arguments: Word) -> list[Word]:
+        """The command for stock opapaquery on the clients' adapter. It counts adapters in the order of their names."""
+        tool = packages() / "usr/sbin/opapaquery"
+        return ["env", *map("=".join, libraries().items()), tool, "-h", len(ADAPTERS), "--timeout", 30000, "-o", query, *arguments]
 
     def ask_pa(self, query: str, *arguments: Word) -> Result:
-        return self.guest.run(None, *self.tool("opapaquery", "-o", query, *arguments), check=False)
+        return self.guest.run(None, *self.pa_query(query, *arguments), check=False)
 
 
 @contextlib.contextmanager

@@ -1,7 +1,9 @@
 """An InfiniBand subnet in a guest: ibsim's fat tree, reached through the kernel's MAD layer, and unmodified OpenSM."""
 
 import contextlib
+import functools
 import re
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -11,6 +13,10 @@ from .libraries import Word, distribution
 
 #: Each adapter's host. OpenSM runs on the last.
 HOSTS = {"vib0": 2, "vib1": 3, "vib2": 1}
+
+
+#: Every port is a full member of both, with these keys at the indexes 0 and 1.
+PKEYS = (0xFFFF, 0x8123)
 
 
 def fat_tree(leaves: int, hosts_per_leaf: int, prefix: str) -> str:
@@ -27,10 +33,12 @@ def fat_tree(leaves: int, hosts_per_leaf: int, prefix: str) -> str:
 
 @contextlib.contextmanager
 def opensm(adapters: Adapters, adapter: str, *options: Word) -> Iterator[Process]:
-    """It sweeps only when a trap asks for it."""
+    """It sweeps only when a trap asks for it, and waits long enough for an overloaded machine."""
     folder = f"/run/opensm-{adapters.guest.new_file().name}"
-    adapters.guest.shell(f"mkdir {folder}")
-    command: list[Word] = ["opensm", "-g", hex(adapters.guid(adapter)), "-s", 0, "-d2", "-f", "stdout", *options]
+    partitions = "".join(f"Partition{index}={pkey & 0x7FFF:#x} : ALL=full;\n" for index, pkey in enumerate(PKEYS))
+    adapters.guest.shell(f"mkdir {folder}; echo '{partitions}' > {folder}/partitions")
+    options = ("-s", 0, "-t", 5000, "-d2", "-f", "stdout", "-P", f"{folder}/partitions", *options)
+    command: list[Word] = ["opensm", "-g", hex(adapters.guid(adapter)), *options]
     with adapters.guest.background(None, *command, env={"OSM_CACHE_DIR": folder, "OSM_TMP_DIR": folder}) as process:
         yield process
 
@@ -39,22 +47,37 @@ def opensm(adapters: Adapters, adapter: str, *options: Word) -> Iterator[Process
 class Subnet(Adapters):
     ibsim: Process
     manager: Process
+    first_adapter: str
 
     def console(self, command: str) -> None:
-        """For ibsim. `Error "Host4"[1] 100` makes a node dead, and `Error "Host4"[1] 0` revives it."""
+        """Gives ibsim a command."""
         self.ibsim.tell(command, "sim>")
 
-    def lids(self, adapter: str = "vib0") -> dict[str, int]:
+    @contextlib.contextmanager
+    def dead_node(self, host: str) -> Iterator[None]:
+        """Its link stays up, and it drops everything."""
+        self.console(f'Error "{host}"[1] 100')
+        try:
+            yield
+        finally:
+            self.console(f'Error "{host}"[1] 0')
+
+    @functools.cached_property
+    def listing(self) -> str:
+        return self.guest.run(distribution(), "ibnetdiscover", "-C", self.first_adapter, "-t", 30000).stdout
+
+    def lids(self) -> dict[str, int]:
         """Of each node, by name, as the C library finds them."""
-        listing = self.guest.run(distribution(), "ibnetdiscover", "-C", adapter).stdout
-        return {name: int(lid) for name, lid in re.findall(r'# "(\w+)" lid (\d+)', listing)}
+        return {name: int(lid) for name, lid in re.findall(r'# "(\w+)" lid (\d+)', self.listing)}
 
 
 @contextlib.contextmanager
 def subnet(guest: Guest, leaves: int = 2, hosts_per_leaf: int = 3, hosts: Mapping[str, int] = HOSTS, prefix: str = "") -> Iterator[Subnet]:
-    """A guest can hold several, whose adapters have different names. `prefix` goes before each node's name."""
+    """A guest can hold several, with different names for their adapters, and a different `prefix` for their nodes' names."""
     topology = guest.new_file()
-    topology.write_text(fat_tree(leaves, hosts_per_leaf, prefix))
+    # OpenSM chooses its port by GUID, so no two subnets may share one.
+    first_guid = 0x100000 + (zlib.crc32(prefix.encode()) << 24)
+    topology.write_text(f"caguid={first_guid:#x}\n{fat_tree(leaves, hosts_per_leaf, prefix)}")
     socket = {"IBSIM_SOCKNAME": f"sim{topology.name}"}
     with contextlib.ExitStack() as stack:
         # ibsim links libibmad too. It stays on the system's, or a fault of ours could cancel out.
@@ -66,4 +89,9 @@ def subnet(guest: Guest, leaves: int = 2, hosts_per_leaf: int = 3, hosts: Mappin
         manager.wait_for("SUBNET UP")
         for name in hosts:
             adapters.wait_until_active(name)
-        yield Subnet(guest, adapters.bridge, ibsim, manager)
+        yield Subnet(guest, adapters.bridge, ibsim, manager, next(iter(hosts)))
+
+
+def spare_adapters(guest: Guest) -> contextlib.AbstractContextManager[Subnet]:
+    """A small subnet for a test to break, with a virtual function. Its adapters sort last, so that none becomes the default."""
+    return subnet(guest, 1, 4, {"xib0": 2, "xib1": 3, "xvf0": 4, "xib2": 1}, "Spare")

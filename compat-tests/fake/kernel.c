@@ -348,6 +348,8 @@ int umad_send(int fd, int agent_id, void *umad, int length, int timeout_ms, int 
 		free_message(send);
 		return fail(EINVAL, EIO);
 	}
+	if (length < MAD && longest_mad(port, send->mad) == MAD && !(agent->kernel_rmpp && is_rmpp(send->mad)))
+		sent.length = send->length = send->stored = MAD;
 	send->timeout_ms = timeout_ms;
 	send->retries = retries;
 	if (timeout_ms) {

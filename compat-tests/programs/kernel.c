@@ -1,4 +1,4 @@
-/* What the kernel's MAD layer decides. These run in the guest and on the fake, which keeps the fake honest. */
+/* What the kernel's MAD layer decides. These run on Soft-RoCE, on the virtual adapter and on the fake, which keeps the fake honest. */
 #include "two_devices.h"
 
 static uint8_t umad[64 + 1024], *mad;
@@ -123,14 +123,48 @@ SCENARIO(a_queue_has_many_requests_in_flight)
 	EQUAL(replies, 2000);
 }
 
+/* So that nothing is sent again unless it was really lost. */
+static void be_patient(struct madx_server *server)
+{
+	mad_rpc_set_timeout(client_port, 20000);
+	madx_server_set(server, MADX_ACK_TIMEOUT_MS, 20000);
+	madx_server_set(server, MADX_REQUEST_TTL_MS, 20000);
+}
+
 SCENARIO(long_requests_get_plain_and_long_answers)
 {
-	spawn(serve_tables, open_table_server(VENDOR));
+	struct madx_server *server = open_table_server(VENDOR);
+	be_patient(server);
+	spawn(serve_tables, server);
 	for (int segments = 2; segments < 70; segments += segments == 5 ? 59 : 1) {
 		fetch_table(VENDOR, IB_MAD_METHOD_SET, 216 * segments, 216);
 		fetch_table(VENDOR, IB_MAD_METHOD_SET, 216 * segments, 217);
 	}
 	EQUAL(counter(client_port, "retries") + counter(server_port, "resends"), 0);
+}
+
+static atomic_int sets;
+
+static void *count_sets(void *server)
+{
+	for (struct madx_request *request; (request = madx_server_next(server, -1));) {
+		sets++;
+		EQUAL(madx_answer(request, 0, NULL, 0, 0), 0);
+	}
+	return NULL;
+}
+
+/* The answer follows the last ACK at once, and a kernel that has yet to complete that ACK takes it for a duplicate. */
+SCENARIO(a_set_of_several_segments_is_carried_out_once_and_answered_the_first_time)
+{
+	ib_rpc_t rpc = table_request(VENDOR, IB_MAD_METHOD_SET, 1000, 0);
+	struct madx_server *server = open_table_server(VENDOR);
+	be_patient(server);
+	mad_rpc_set_retries(client_port, 1);
+	spawn(count_sets, server);
+	for (int i = 0; i < 50; i++)
+		EQUAL(madx_call(client_port, &rpc, SERVER, table())->error, 0);
+	EQUAL(sets, 50);
 }
 
 int main(int argc, char **argv)

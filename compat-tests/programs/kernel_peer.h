@@ -23,6 +23,8 @@ static inline void *serve_by_kernel(void *class_number)
 		is_plain ? (void)memset(mad + 24, 0, 12) : activate_rmpp(mad);
 		if (has_records)
 			mad_set_field(mad, 0, IB_SA_ATTROFFS_F, 14), size = 1000 * 112;
+		else if (mad[0] != 1) /* on Omni-Path, a table must state its record size */
+			mad_set_field(mad, 0, IB_SA_ATTROFFS_F, 1);
 		memcpy(mad + offset, table(), size);
 		/* It fails for a repeated request whose answer is still under way. */
 		umad_send(port, agent, umad, is_plain ? 256 : offset + size, 0, is_plain ? 0 : 10);

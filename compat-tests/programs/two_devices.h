@@ -1,4 +1,7 @@
-/* A client on rxe0 and a server on rxe1, which the fake and the guest both have. */
+/*
+ * A client on rxe0 and a server on rxe1, which the fake and the guest both have. $DEVICES may name
+ * another pair, which needs no GRH, as "CLIENT SERVER SERVER_LID".
+ */
 #ifndef TWO_DEVICES_H
 #define TWO_DEVICES_H
 
@@ -9,17 +12,21 @@
 
 enum { VENDOR = 0x30, OUI = 0x123456 };
 
-#define SERVER (&(ib_portid_t){ .lid = 2, .qp = 1, .qkey = IB_DEFAULT_QP1_QKEY, .grh_present = 1, .gid = { 0xfe, 0x80, [11] = 0xff, 0xfe, [15] = 2 } })
+#define SERVER_BY_GID (&(ib_portid_t){ .lid = 2, .qp = 1, .qkey = IB_DEFAULT_QP1_QKEY, .grh_present = 1, .gid = { 0xfe, 0x80, [11] = 0xff, 0xfe, [15] = 2 } })
+#define SERVER (server_lid ? LID(server_lid) : SERVER_BY_GID)
 
 static struct ibmad_port *client_port, *server_port;
+static char client_device[UMAD_CA_NAME_LEN] = "rxe0", server_device[UMAD_CA_NAME_LEN] = "rxe1";
+static int server_lid;
 
 static inline void open_two_devices(void)
 {
-	CHECK(client_port = mad_rpc_open_port("rxe0", 1, (int[]){ IB_SA_CLASS, VENDOR }, 2));
-	CHECK(server_port = mad_rpc_open_port("rxe1", 1, NULL, 0));
+	CHECK(!getenv("DEVICES") || sscanf(getenv("DEVICES"), "%19s %19s %d", client_device, server_device, &server_lid) == 3);
+	CHECK(client_port = mad_rpc_open_port(client_device, 1, (int[]){ IB_SA_CLASS, VENDOR }, 2));
+	CHECK(server_port = mad_rpc_open_port(server_device, 1, NULL, 0));
 }
 
-static inline int data_offset(int class) { return class == IB_SA_CLASS ? 56 : class == IB_DEVICE_MGMT_CLASS ? 64 : 40; }
+static inline int data_offset(int class) { return (class & 0xff) == IB_SA_CLASS ? 56 : class == IB_DEVICE_MGMT_CLASS ? 64 : 40; }
 
 /* Bytes that show when a segment is missing or misplaced. They are never freed. */
 static inline const uint8_t *table(void)

@@ -1,7 +1,7 @@
 /*
  * Usage: bridge infiniband|omni-path ADAPTER=HOST...
  *
- * Makes an adapter for each host of a fabric, and carries their packets. One whose name begins with "vf" is a
+ * Makes an adapter for each host of a fabric, and carries their packets. One with "vf" in its name is a
  * virtual function. Standard input takes these lines, and each is confirmed by a line on standard output:
  *
  *   faults ADAPTER LOSS_PERCENT DUPLICATE_PERCENT DELAY_MS   for the packets that the adapter receives
@@ -175,7 +175,7 @@ static void plug_in(struct adapter *adapter, char *argument)
 	if (!argument || strlen(name) >= sizeof adapter->port.name)
 		errx(2, "%s is not ADAPTER=HOST", name);
 	strcpy(adapter->port.name, name);
-	adapter->port.link = fabric == &omni_path ? VIB_OMNI_PATH : strncmp(name, "vf", 2) ? VIB_INFINIBAND : VIB_VIRTUAL_FUNCTION;
+	adapter->port.link = fabric == &omni_path ? VIB_OMNI_PATH : strstr(name, "vf") ? VIB_VIRTUAL_FUNCTION : VIB_INFINIBAND;
 	fabric->attach(adapter, argument);
 	if ((adapter->wire = open("/dev/vib", O_RDWR)) < 0)
 		err(1, "/dev/vib");
