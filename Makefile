@@ -26,22 +26,26 @@ PYTHON ?= /usr/bin/python3
 ifeq ($(origin CC),default)
 CC := $(or $($(shell echo 'CARGO_TARGET_$(CARGO_BUILD_TARGET)_LINKER' | tr 'a-z.-' 'A-Z__')),cc)
 endif
+# For the little that is written in C. A distribution's own flags take their place.
+CPPFLAGS ?= -D_FORTIFY_SOURCE=2
+CFLAGS ?= -O2 -fstack-protector-strong
+LDFLAGS ?= -Wl,-z,relro,-z,now,--build-id
 binutil = "$$($(CC) -print-prog-name=$1)"
 
 BUILD_PACKAGES := gcc libc6-dev libibumad3
 FABRIC_PACKAGES := ibsim-utils libumad2sim0 opensm infiniband-diags libibnetdisc-dev
 TEST_PACKAGES := g++ binutils pkg-config shellcheck python3-pytest libibmad-dev libibumad-dev \
 	valgrind strace tshark logrotate mstflint
-DEB_PACKAGES := build-essential debhelper fakeroot
-PACKAGING_TEST_PACKAGES := $(DEB_PACKAGES) lintian debootstrap rpm git man-db
 
-FAKE_TESTS := test_abi test_arguments test_binaries test_faults test_programs test_transcripts test_watching
-NEEDS_MORE_THAN_THE_FAKE := under_valgrind or their_twins or no_more_calls or cxx_program or c++ or rust_program
+TESTS := compat-tests
+FAKE_TESTS := abi arguments binaries faults parity programs scenarios transcripts watching
 TEST_PATH ?= $(PATH)
+PYTEST = PATH="$(TEST_PATH)" IBMAD_WORK=$(WORK) $(PYTHON) -B -m pytest $(if $(ONLY),-k '$(ONLY)')
+LANES = MAKE='$(MAKE)' scripts/lanes.sh $(WORK)/logs
 
 absolute = $(if $(filter /%,$(firstword $1)/),$1,$(CURDIR)/$1)
 
-.PHONY: all install uninstall stage headers demo test compat-tests fake-tests bench clean
+.PHONY: all install uninstall stage headers demo test quick compat-tests main-tests fake-tests bench clean
 .NOTPARALLEL:
 
 all: $(LIBRARY) $(ARCHIVE)
@@ -98,18 +102,27 @@ demo:
 	@$(MAKE) -s stage
 	@scripts/with-fabric.sh 2 3 scripts/demo.sh $(STAGE)
 
+# Most steps use one core. The first two lanes install and build what the next two share.
 test:
 	@scripts/need-packages.sh $(BUILD_PACKAGES) $(FABRIC_PACKAGES) $(TEST_PACKAGES) $(PACKAGING_TEST_PACKAGES)
-	@$(MAKE) --no-print-directory lint unit-tests compat-tests
+	@PROCESSORS='$(CI_PROCESSORS)' $(LANES) 'stage lint licences' cross-tools
+	@PROCESSORS='$(CI_PROCESSORS)' $(LANES) main-tests 'unit-tests package-tests cross-tests old-glibc-tests'
+
+# For everyday use.
+quick:
+	@scripts/need-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	@$(LANES) fake-tests lint
 
 # ONLY=expression chooses tests by name.
 compat-tests: stage
-	IBMAD_WORK=$(WORK) $(PYTHON) -B -m pytest compat-tests $(if $(ONLY),-k '$(ONLY)')
+	$(PYTEST) $(TESTS)
+
+main-tests: stage
+	$(PYTEST) compat-tests --ignore=compat-tests/test_packages.py
 
 # The tests that need only a C compiler and the fake libibumad, and so run on any processor.
 fake-tests: stage
-	PATH="$(TEST_PATH)" IBMAD_WORK=$(WORK) $(PYTHON) -B -m pytest $(FAKE_TESTS:%=compat-tests/%.py) $(MORE_TESTS) \
-		-k 'not ($(NEEDS_MORE_THAN_THE_FAKE))$(if $(ONLY), and ($(ONLY)))'
+	PYTHONPATH=compat-tests $(PYTEST) -p left_out $(FAKE_TESTS:%=compat-tests/test_%.py) $(MORE_TESTS)
 
 # ONLY=names chooses parts.
 bench:

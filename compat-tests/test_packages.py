@@ -8,7 +8,9 @@ import tomllib
 import pytest
 
 from beds import debian
-from beds.libraries import C_FLAGS, OURS, ROOT, WORK, exported, run
+from beds.elf import build_id, hardening
+from beds.fabric import simulated_fabric
+from beds.libraries import C_FLAGS, OURS, PREFIX, ROOT, WORK, Library, distribution, exported, run, scenarios
 
 VERSION = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
 # A user's make, which is not called by ours.
@@ -27,12 +29,34 @@ def packages(tmp_path_factory):
     shutil.rmtree(build)
 
 
+def unpack_debs(packages, folder):
+    for package in packages.glob("*.deb"):
+        run("dpkg-deb", "-x", package, folder)
+
+
+def unpack_rpms(packages, folder):
+    for package in packages.glob("*/*.rpm"):
+        run("sh", "-ec", 'rpm2archive -n - <"$0" | tar -x', package, cwd=folder)
+
+
+@pytest.fixture(scope="module", params=[unpack_debs, unpack_rpms], ids=["deb", "rpm"])
+def files(request, packages, tmp_path_factory):
+    """All the packages of one format, unpacked."""
+    folder = tmp_path_factory.mktemp("files")
+    request.param(packages, folder)
+    return folder
+
+
+def library_in(folder):
+    library, = {path.resolve() for path in folder.glob("usr/lib*/*/libibmad.so.5")}
+    return library
+
+
 def install_use_and_uninstall(source, scratch, fabric, **settings):
     prefix, built = scratch / "prefix", scratch / "example"
     (prefix / "share/man/man3").mkdir(parents=True)
     (prefix / "share/man/man3/other.3").touch()
-    make(source, "install", f"prefix={prefix}", CARGO_TARGET_DIR=str(scratch / "build"), **settings)
-    assert not (source / "target").exists()
+    make(source, "install", f"prefix={prefix}", **settings)
 
     page = run("man", "-M", prefix / "share/man", "7", "libibmad", env={"PATH": "/usr/bin", "LC_ALL": "C"}).stdout
     flags = run("pkg-config", "--cflags", "--libs", "libibmad >= 5.5.65.0", env={"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}).stdout
@@ -49,15 +73,26 @@ def install_use_and_uninstall(source, scratch, fabric, **settings):
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this tree is no git repository")
 def test_from_a_fresh_clone(tmp_path, fabric):
     run("git", "clone", f"file://{ROOT}", tmp_path / "clone")
-    install_use_and_uninstall(tmp_path / "clone", tmp_path, fabric)
+    install_use_and_uninstall(tmp_path / "clone", tmp_path, fabric, CARGO_TARGET_DIR=str(tmp_path / "build"))
+    assert not (tmp_path / "clone/target").exists()
+    if run("git", "-C", ROOT, "status", "--porcelain").stdout:
+        pytest.skip("the clone works, but its bytes are not compared with those of a tree that has changes")
+    for built, staged in [("libibmad.so", "lib/libibmad.so.5"), ("static/libibmad.a", "lib/libibmad.a"), ("ibmad-check", "bin/ibmad-check")]:
+        run("cmp", tmp_path / "build/release" / built, PREFIX / staged)
 
 
-def test_from_the_archive_offline(packages, tmp_path, fabric):
+def test_from_the_archive_offline_and_with_the_same_bytes(packages, tmp_path, fabric):
     run("tar", "-C", tmp_path, "-xf", packages / f"libibmad-rs-{VERSION}.tar.gz")
     source = tmp_path / f"libibmad-rs-{VERSION}"
     if (ROOT / ".git").exists():
         assert [name for name in run("git", "-C", ROOT, "ls-files").stdout.split() if not (source / name).exists()] == []
-    install_use_and_uninstall(source, tmp_path, fabric, CARGO_HOME=str(tmp_path / "no-crates"), CARGO_NET_OFFLINE="true")
+    offline = {"CARGO_HOME": str(tmp_path / "no-crates"), "CARGO_NET_OFFLINE": "true"}
+    run("dpkg-buildpackage", "--build=binary", "--no-sign", "-Ppkg.libibmad-rs.rustup", cwd=source, env=ENVIRONMENT | offline, timeout=1800)
+    first = list(packages.glob("*.deb"))
+    assert len(first) == 3
+    for package in first:
+        run("cmp", package, tmp_path / package.name)
+    install_use_and_uninstall(source, tmp_path, fabric, **offline)
 
 
 @pytest.mark.parametrize("prefix, absolute", [("/R&D | x", "/R&D | x"), ("near", f"{ROOT}/near")])
@@ -72,6 +107,57 @@ def test_the_rpm_provides_the_soname_and_its_version_nodes(packages, tmp_path):
     assert set(re.findall(r"^libibmad.so.5\((.*?)\)", provided, re.M)) == {"", *exported(OURS).values()}
 
 
+def test_the_hardening_is_that_of_debians_library(files):
+    theirs = hardening(distribution().path)
+    assert theirs >= {"stack protector", "immediate binding", "build id"}
+    assert hardening(library_in(files)) >= theirs
+    assert hardening(files / "usr/bin/ibmad-check") >= theirs
+
+
+def test_the_debug_symbols_are_detached_and_found_by_build_id(files):
+    for binary, function, source in [(library_in(files), "madx_queue_open", r"src/capi/.*\.rs"), (files / "usr/bin/ibmad-check", "main", r"main\.c")]:
+        assert not re.search(r" \.(debug_info|symtab) ", run("readelf", "--wide", "--sections", binary).stdout)
+        identity = build_id(binary)
+        detached = files / f"usr/lib/debug/.build-id/{identity[:2]}/{identity[2:]}.debug"
+        address = re.search(rf"^(\w+) T {function}$", run("nm", detached).stdout, re.M)[1]
+        assert re.search(rf"{source}:\d+", run("addr2line", "--inlines", "-e", detached, address).stdout)
+
+
+def test_the_packaged_library_passes_the_scenarios(files):
+    """It is built with other flags than the one that the other tests use."""
+    packaged = Library("packaged", library_in(files), OURS.include)
+    assert exported(packaged) == exported(OURS)
+    for source in ("ports.c", "queue.c", "tables.c"):
+        assert {packaged.run_on_fake(source, name).stdout for name in scenarios(source)} == {"passed\n"}
+    assert packaged.run_on_fake("leaving.c", "pma_query_via", "cancel", "reader").stdout == "passed\n"
+
+
+def test_every_linked_crate_has_its_licence_in_the_packages(files):
+    licences, = files.glob("usr/share/*/*/licences")
+    linked = set(re.findall(r"^([\w-]+) v([\d.]+)", run("cargo", "tree", "--edges=normal", "--prefix=none", cwd=ROOT).stdout, re.M))
+    crates = {f"{name}-{version}" for name, version in linked if name != "ibmad"}
+    assert len(crates) > 5 and {folder.name for folder in licences.iterdir()} == crates | {"rust-std"}
+    for folder in licences.iterdir():
+        assert "Permission is hereby granted" in run("zcat", "--force", *folder.iterdir()).stdout, folder.name
+
+
+@pytest.mark.parametrize(
+    "licence, is_allowed",
+    [
+        ("MIT/Apache-2.0", True), ("(MIT OR Apache-2.0) AND Unicode-3.0", True), ("Apache-2.0 WITH LLVM-exception OR MIT", True),
+        ("GPL-3.0-only", False), ("Apache-2.0", False), ("MIT AND GPL-2.0-only", False), ("MIT-0", False), ("", False),
+    ],
+)
+def test_the_licence_check(tmp_path, licence, is_allowed):
+    for name, rest in [("top", 'dependencies.linked.path = "../linked"'), ("linked", f'package.license = "{licence}"')]:
+        (tmp_path / name / "src").mkdir(parents=True)
+        (tmp_path / name / "src/lib.rs").touch()
+        (tmp_path / name / "Cargo.toml").write_text(f'package.name = "{name}"\n{rest}\n')
+    run("cargo", "generate-lockfile", "--offline", cwd=tmp_path / "top")
+    done = run(ROOT / "scripts/licences.sh", cwd=tmp_path / "top", check=False)
+    assert (done.returncode, f"linked v0.0.0 is under '{licence}'" in done.stderr) == (0 if is_allowed else 1, not is_allowed)
+
+
 def test_lintian_finds_no_errors(packages):
     changes, = packages.glob(f"libibmad-rs_{VERSION}_*.changes")
     assert not re.findall(r"^[EO]: .*", run("lintian", "--show-overrides", "--fail-on", "error", changes).stdout, re.M)
@@ -82,14 +168,14 @@ class System:
 
     def __init__(self, root, fabric):
         self.root, self.fabric = root, fabric
-        debian.bootstrap(root, ["infiniband-diags", "libibmad-dev", "libumad2sim0"])
+        debian.bootstrap(root, ["infiniband-diags", "libibmad-dev", "libumad2sim0", "dpkg-dev"])
 
     def shell(self, script):
         settings = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND": "noninteractive"}
         return run("chroot", self.root, "sh", "-ec", script, env=settings).stdout
 
     def files(self):
-        return self.shell("dpkg --get-selections; dpkg --verify; dpkg-divert --list; find /usr -name '*mad*' -printf '%p %l\n' | sort")
+        return self.shell("dpkg --get-selections; dpkg --verify; dpkg-divert --list; find /etc /usr -name '*mad*' -printf '%p %l\n' | sort")
 
     def has_tools_on_ours(self):
         """Asks the loader, with no variable set, and a query of the fabric, which only ours records."""
@@ -100,10 +186,31 @@ class System:
         assert "Leaf1" in shown and ("capture" in shown) == is_ours
         return is_ours
 
+    def assert_has_the_check(self):
+        assert list(self.root.glob("usr/share/man/man1/ibmad-check.1*"))
+        settings = " ".join(map("=".join, self.fabric.settings(2, {"LD_PRELOAD": str(self.fabric.preload[0])}).items()))
+        self.shell(f"cd $(mktemp -d); {settings} ibmad-check")
 
-@pytest.mark.skipif(os.geteuid() != 0 and not os.environ.get("CI"), reason="debootstrap and chroot need root")
-def test_in_a_clean_debian(packages, tmp_path, fabric):
-    system = System(tmp_path / "root", fabric)
+    def dependency_of(self, function):
+        """What dpkg-shlibdeps gives a program that calls it."""
+        source = f"void {function}(void); int main(void) {{ {function}(); }}"
+        run("cc", "-o", self.root / "tmp/program", "-xc", "-", f"-L{PREFIX}/lib", "-libmad", input=source)
+        found = self.shell("cd $(mktemp -d); mkdir debian; touch debian/control; dpkg-shlibdeps -O /tmp/program")
+        return {choice for choice in found.strip().partition("=")[2].split(", ") if "libibmad" in choice}
+
+
+@pytest.fixture(scope="module")
+def system(tmp_path_factory):
+    """Each test must leave it as it was."""
+    if os.geteuid() != 0 and not os.environ.get("CI"):
+        pytest.skip("debootstrap and chroot need root")
+    with simulated_fabric() as fabric:
+        system = System(tmp_path_factory.mktemp("root"), fabric)
+        yield system
+    shutil.rmtree(system.root)
+
+
+def test_in_a_clean_debian(packages, system):
     before = system.files()
     assert not system.has_tools_on_ours()
 
@@ -115,9 +222,40 @@ def test_in_a_clean_debian(packages, tmp_path, fabric):
         system.shell(step)
         assert system.has_tools_on_ours(), step
         assert (system.root / "usr/include/infiniband/mad.h").read_text() == (ROOT / "include/infiniband/mad.h").read_text()
+        assert " madx_version\n" in system.shell("nm /usr/lib/*/libibmad.a")
+
+    system.assert_has_the_check()
+    assert system.dependency_of("mad_get_field") == {"libibmad5 | libibmad-rs5"}
+    assert system.dependency_of("mad_rpc_open_port2") == {"libibmad5 (>= 56) | libibmad-rs5"}
+    for node, release in [("MADX_1.0", "0.1.0"), ("MADX_1.1", "0.2.0")]:
+        function = next(name for name, its_node in exported(OURS).items() if its_node == node)
+        assert f"libibmad-rs5 (>= {release})" in system.dependency_of(function)
 
     system.shell("apt-get remove -y libibmad-rs5")
     assert not system.has_tools_on_ours()
     system.shell("dpkg --purge libibmad-rs5 libibmad-rs-dev")
     assert system.files() == before
-    shutil.rmtree(system.root)
+
+
+def test_the_rpms_in_a_scratch_root(packages, system):
+    """Its other files are Debian's, of which rpm knows nothing. So the loader judges the dependencies."""
+    before = system.files()
+    rpm = ["rpm", "--root", system.root, "--dbpath", "/var/lib/rpm"]
+    names = ["libibmad-rs", "libibmad-rs-devel"]
+    run(*rpm, "--install", "--nodeps", *(next(packages.glob(f"*/{name}-{VERSION}-*.rpm")) for name in names))
+    run(*rpm, "--verify", "--nodeps", *names)
+    needed = {line.partition("(")[0] for line in run(*rpm, "--query", "--requires", names[0]).stdout.splitlines()}
+    assert {name for name in needed if ".so" in name and not name.startswith("ld")} == {"libc.so.6", "libibumad.so.3"}
+    assert system.has_tools_on_ours()
+    system.assert_has_the_check()
+
+    found, = system.root.glob("usr/lib*/pkgconfig/libibmad-rs.pc")
+    flags = run("pkg-config", "--cflags", "--libs", found, env={"PKG_CONFIG_SYSROOT_DIR": str(system.root)}).stdout.split()
+    assert all(flag[2:].startswith(str(system.root)) for flag in flags if flag != "-libmad")
+    source = "#include <infiniband/madx.h>\nint main(void) { puts(madx_version()); }"
+    run("cc", "-o", system.root / "tmp/program", "-xc", "-", *flags, input=source)
+    assert system.shell("/tmp/program") == f"{VERSION}\n"
+
+    run(*rpm, "--erase", *names)
+    assert not system.has_tools_on_ours()
+    assert system.files() == before

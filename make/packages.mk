@@ -2,19 +2,37 @@
 
 # The top folders and files that git knows or, in an unpacked archive, all but the crates.
 RELEASED_FILES = $(or $(shell [ ! -e .git ] || git ls-files | cut -d/ -f1),$(filter-out .git vendor,$(shell ls -A)))
+# Every file in the archive and the packages has the time of the release.
+SOURCE_DATE_EPOCH ?= $(shell date +%s -d "$$(sed -n '/^ -- /{s/.*>  //p;q}' debian/changelog)")
 
-.PHONY: dist deb rpm
+# rustc has a stack protector only as an unstable option, which RUSTC_BOOTSTRAP allows for our crate.
+STACK_PROTECTOR ?= -Zstack-protector=strong
+
+DEB_PACKAGES := build-essential debhelper fakeroot
+RPM_PACKAGES := rpm debugedit elfutils
+PACKAGING_TEST_PACKAGES := $(DEB_PACKAGES) $(RPM_PACKAGES) lintian debootstrap git man-db
+
+.PHONY: dist deb rpm for-packages licences package-tests
 
 # Leaves the unpacked tree beside the archive, and the packages are built from these.
 dist:
 	rm -rf "$(DIST)/$(RELEASE)"
 	mkdir -p "$(DIST)/$(RELEASE)/.cargo"
 	tar --exclude=target --exclude=__pycache__ --exclude-caches-all -c $(sort $(RELEASED_FILES)) | tar -C "$(DIST)/$(RELEASE)" -x
-	$(CARGO) vendor --quiet --locked --respect-source-config "$(DIST)/$(RELEASE)/vendor"
+	$(CARGO) vendor --quiet --locked --versioned-dirs --respect-source-config "$(DIST)/$(RELEASE)/vendor"
 	printf '%s\n' 'source.crates-io.replace-with = "vendored"' 'source.vendored.directory = "vendor"' \
 		> "$(DIST)/$(RELEASE)/.cargo/config.toml"
-	tar -C "$(DIST)" --sort=name --owner=0 --group=0 --numeric-owner --exclude=__pycache__ \
+	tar -C "$(DIST)" --sort=name --owner=0 --group=0 --numeric-owner --mode=go=rX --mtime=@$(SOURCE_DATE_EPOCH) \
 		-czf "$(DIST)/$(RELEASE).tar.gz" $(RELEASE)
+
+# The build that debian/rules and the spec ask for, with debug information to detach.
+for-packages:
+	CARGO_NET_OFFLINE=true CARGO_PROFILE_RELEASE_DEBUG=true RUSTC_BOOTSTRAP=ibmad \
+		$(MAKE) all CRATE_FLAGS='$(STACK_PROTECTOR)' CFLAGS='$(CFLAGS) -g "-ffile-prefix-map=$(CURDIR)=libibmad-rs"'
+	CARGO_NET_OFFLINE=true scripts/licences.sh $(CARGO_TARGET_DIR)/licences
+
+licences:
+	@scripts/licences.sh
 
 deb: dist
 	@scripts/need-packages.sh $(BUILD_PACKAGES) $(DEB_PACKAGES)
@@ -22,6 +40,11 @@ deb: dist
 
 # --nodeps, because rpm knows nothing of a Rust from rustup, nor of anything on Debian.
 rpm: dist
-	@scripts/need-packages.sh $(BUILD_PACKAGES) rpm
-	MAKEFLAGS= rpmbuild -bb --nodeps --define "_topdir $(DIST)/rpmbuild" --define "_sourcedir $(DIST)" \
-		--define "_rpmdir $(DIST)" rpm/libibmad-rs.spec
+	@scripts/need-packages.sh $(BUILD_PACKAGES) $(RPM_PACKAGES)
+	MAKEFLAGS= SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) rpmbuild -bb --nodeps --define "_topdir $(DIST)/rpmbuild" \
+		--define "_sourcedir $(DIST)" --define "_rpmdir $(DIST)" --define "_buildhost reproducible" \
+		--define "use_source_date_epoch_as_buildtime 1" --define "clamp_mtime_to_source_date_epoch 1" rpm/libibmad-rs.spec
+
+# With a staged copy of its own, so that it can run beside the other tests.
+package-tests:
+	@$(MAKE) --no-print-directory compat-tests WORK=$(WORK)-packages TESTS=compat-tests/test_packages.py

@@ -1,21 +1,26 @@
 # Other processors, older systems and older compilers.
 
 PROCESSORS ?= arm64 s390x ppc64el i386
+CI_PROCESSORS := arm64 s390x
 OLD_GLIBC := $(abspath $(CARGO_TARGET_DIR))/glibc-2.28
 
-.PHONY: cross-tests old-glibc old-glibc-tests toolchains
+TEST_PACKAGES += mmdebstrap
 
-# Needs root. ONLY=expression chooses tests by name.
-cross-tests:
-	@ONLY='$(ONLY)' CARGO='$(CARGO)' scripts/cross-tests.sh $(WORK) $(PROCESSORS)
+.PHONY: cross-tools cross-tests old-glibc old-glibc-tests toolchains
+
+# These two need root. ONLY=expression chooses tests by name.
+cross-tools:
+	@CARGO='$(CARGO)' scripts/cross.sh $(WORK) tools $(PROCESSORS)
+
+cross-tests: cross-tools
+	@ONLY='$(ONLY)' scripts/cross.sh $(WORK) fake-tests $(PROCESSORS)
 
 # With GOAL=install, it takes the variables of `make install`.
 old-glibc:
 	@scripts/old-glibc.sh $(OLD_GLIBC) $(MAKE) --no-print-directory CARGO_TARGET_DIR=$(OLD_GLIBC) $(GOAL)
 
 old-glibc-tests:
-	@$(MAKE) --no-print-directory old-glibc GOAL=fake-tests MORE_TESTS=compat-tests/old_glibc.py \
-		ONLY='not distribution$(if $(ONLY), and ($(ONLY)))'
+	@$(MAKE) --no-print-directory old-glibc GOAL=fake-tests MORE_TESTS=compat-tests/old_glibc.py
 
 toolchains:
 	@scripts/need-packages.sh $(BUILD_PACKAGES) gcc-aarch64-linux-gnu libc6-dev-arm64-cross

@@ -45,7 +45,9 @@ run() {
 		root=$1; shift
 		mount -t proc proc "$root/proc"
 		mount --rbind /dev "$root/dev"
-		cp /etc/hosts /etc/resolv.conf "$root/etc"
+		for file in /etc/hosts /etc/resolv.conf; do
+			cmp -s "$file" "$root$file" || cp "$file" "$root$file"
+		done
 		while [[ $1 != -- ]]; do
 			mount --mkdir --bind "$1" "$root$1"
 			shift
@@ -75,16 +77,16 @@ shift 2
 
 mkdir -p "$(dirname "$root")"
 exec {lock}>"$root.lock"
-if [[ $action != run || ! -d $root ]]; then
+if [[ ! -d $root ]]; then
 	flock "$lock"
 	[[ -d $root ]] || bootstrap
+	flock --unlock "$lock"
 fi
+# apt does not wait for another apt.
+[[ $action == run && $1 != apt* ]] || flock "$lock"
 case $action in
 install) install_from "$release" "$@" ;;
 backports) install_from "$release-backports" "$@" ;;
-run)
-	exec {lock}>&-
-	run "$@"
-	;;
+run) run "$@" ;;
 *) fail "unknown action: $action" ;;
 esac

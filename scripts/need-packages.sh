@@ -23,5 +23,8 @@ if [[ " ${missing[*]} " == *" opensm "* && -d /run/systemd/system ]]; then
 	echo "Masking opensm.service; 'systemctl unmask opensm' undoes that."
 	"${as_root[@]}" systemctl mask opensm.service
 fi
+# apt does not wait for another apt.
+exec {lock}</var/lib/apt
+flock "$lock"
 "${as_root[@]}" apt-get update -qq
-"${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}"
+"${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" {lock}<&-
