@@ -130,7 +130,11 @@ impl<T: Transport> Port<T> {
                 self.transport().send(transaction.request_mut())
             });
             match after {
-                AfterSend::Read(arrived) => arrived,
+                AfterSend::Read(Ok(true)) => Ok(true),
+                AfterSend::Read(nothing) => {
+                    transaction.allow_for_overtaking(&mut caller.port());
+                    nothing
+                }
                 AfterSend::NotRead(sent) => {
                     packet.try_clone_from(transaction.request_mut())?;
                     return transaction
@@ -147,10 +151,10 @@ impl<T: Transport> Port<T> {
             Err(Error::Interrupted) if transaction.tries().policy().timeout_ms < 0 => {
                 Err(Error::Interrupted)
             }
-            Ok(false) | Err(Error::Interrupted) => match caller.port_if_due(timer) {
-                Some(mut port) => transaction.handle_timeout(&mut port).map(|()| None),
-                None => Ok(None),
-            },
+            Ok(false) | Err(Error::Interrupted) => {
+                let due = caller.port_if_due(transaction.poll_timeout());
+                due.map_or(Ok(()), |mut port| transaction.handle_timeout(&mut port)).map(|()| None)
+            }
             Err(error) => Err(error),
         }
     }

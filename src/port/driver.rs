@@ -10,6 +10,7 @@ use super::sync::Mutex;
 use crate::error::{Error, Result};
 use crate::proto::demux::{MailboxId, UNCLAIMED};
 use crate::proto::machine::{Machine, PortState, Readiness};
+use crate::proto::tid::TidKey;
 use crate::time::{self, MILLISECOND, Micros, Time};
 use crate::transport::Transport;
 use crate::wire::Packet;
@@ -76,7 +77,9 @@ impl<T: Transport, M: Machine> Driver<T, M> {
             }
             let sent = caller.send(packet);
             let delay = caller.catch_up();
-            if sent.is_err() || delay >= MILLISECOND {
+            let may_be_overtaken =
+                caller.state().demux.quota.may_be_overtaken(TidKey::of(&packet.mad));
+            if sent.is_err() || delay >= MILLISECOND || may_be_overtaken {
                 let (ready, timer) = self.with(caller, |machine, port| {
                     machine.handle_sent(port, packet, sent.map(|()| delay));
                     standing(machine)

@@ -58,7 +58,7 @@ pub trait Machine {
     fn handle_timeout(&mut self, port: &mut PortState);
 
     /// The device has refused what [`Self::poll_transmit`] gave, or has taken it only after this
-    /// delay. A prompt send is not reported.
+    /// delay. A prompt send is not reported, unless another thread's may have overtaken it.
     fn handle_sent(&mut self, port: &mut PortState, packet: &Packet, sent: Result<Micros>);
 
     /// The port could not be read. An error that is returned ends the program's wait.

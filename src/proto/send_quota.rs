@@ -27,12 +27,14 @@ pub struct SendQuota {
     unlisted_end: Time,
     /// Of any send since the list was last empty.
     longest: Micros,
+    latest: Option<TidKey>,
 }
 
 impl SendQuota {
     pub fn new() -> Result<Self> {
         // With room for a few threads, so that their calls allocate nothing.
-        Ok(Self { sends: try_with_capacity(8)?, unlisted_end: Time::AT_ONCE, longest: 0 })
+        let sends = try_with_capacity(8)?;
+        Ok(Self { sends, unlisted_end: Time::AT_ONCE, longest: 0, latest: None })
     }
 
     /// Notes a send that is over `duration` after it reaches the wire, and returns when it reaches
@@ -48,6 +50,7 @@ impl SendQuota {
     fn admit_within(&mut self, quota: usize, now: Time, key: TidKey, duration: Micros) -> Time {
         self.sends.retain(|&(_, end)| end > now);
         self.longest = if self.sends.is_empty() { duration } else { self.longest.max(duration) };
+        self.latest = Some(key);
         let mut start = now;
         if self.sends.len() >= quota {
             // It goes out when all but `quota - 1` of those ahead are over.
@@ -66,6 +69,13 @@ impl SendQuota {
             self.unlisted_end = start + duration;
         }
         start
+    }
+
+    /// Threads write with no lock held, so sends that were admitted later can reach the kernel
+    /// first. This says whether that would matter.
+    #[inline]
+    pub fn may_be_overtaken(&self, key: TidKey) -> bool {
+        quota(key.class()).is_some_and(|quota| self.sends.len() > quota && self.latest != Some(key))
     }
 
     /// A reply, a timeout notice or a refusal has ended one send.

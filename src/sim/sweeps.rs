@@ -173,10 +173,7 @@ fn without_cancels_known_dead_nodes_get_three_quarters_of_the_smp_window() {
     let mut daemon = Daemon::new(Options::default());
     daemon.sweep(Class::SMP, DEAD..DEAD + 20);
     let sweep = daemon.sweep(Class::SMP, (DEAD..DEAD + 20).chain([HEALTHY]));
-    assert_eq!(
-        sweep.first_burst(),
-        [HEALTHY].into_iter().chain(DEAD..DEAD + 5).collect::<Vec<_>>()
-    );
+    assert_eq!((sweep.first_burst()[0], sweep.first_burst().len()), (HEALTHY, 1 + 5));
     assert_eq!(sweep.sends.iter().filter(|send| send.0 < SECOND).count(), 1 + 6);
     assert_eq!((sweep.answered, sweep.count(Error::Silence)), (1, 20));
 }

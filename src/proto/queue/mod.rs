@@ -273,10 +273,11 @@ impl Scheduler {
             // Dead nodes are neighbours in a list, as in their rack. After a whole window of them,
             // the live ones are sooner found at its other end.
             let qp = Qp::of(flight.class);
-            work.silent_in_a_row += 1;
-            if work.silent_in_a_row
-                == if qp == Qp::Smi { options.smp_window } else { options.window }
-            {
+            let window = if qp == Qp::Smi { options.smp_window } else { options.window };
+            // A cancelled request says nothing about the line of the sweep after its own.
+            let is_of_this_sweep = flight.request.is_some();
+            work.silent_in_a_row += usize::from(is_of_this_sweep);
+            if is_of_this_sweep && work.silent_in_a_row == window {
                 work.destinations.reverse(qp, options.per_destination);
             }
         }

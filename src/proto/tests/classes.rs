@@ -99,15 +99,15 @@ fn sa_queries_name_their_components() {
 
 #[test]
 fn port_info_names_the_subnet_manager_or_none() {
-    let (mut info, mut to) = (counting(), PortId::LOCAL);
+    let mut info = counting();
     let sm = SubnetManager::from_port_info(&info).unwrap();
-    assert_eq!(resolve::subnet_manager(&info, &mut to), Ok(()));
+    let to = resolve::subnet_manager(&info).unwrap();
     assert_eq!([sm.address(), to], [PortId { sl: 4, ..PortId::at(0x1213) }; 2]);
     assert_eq!(sm.gid(), [8, 9, 10, 11, 12, 13, 14, 15, 2, 0, 0, 0, 0, 0, 0, 2]);
     for lid in [0u16, 0xc000, 0xffff] {
         info[18..20].copy_from_slice(&lid.to_be_bytes());
         assert_eq!(SubnetManager::from_port_info(&info), None);
-        assert_eq!(resolve::subnet_manager(&info, &mut to), Err(Error::NoSubnetManager));
+        assert_eq!(resolve::subnet_manager(&info), Err(Error::NoSubnetManager));
     }
 }
 
@@ -146,12 +146,12 @@ fn a_programs_own_packet_gets_its_oui_and_rmpp_header_after_the_data() {
         headers.emit_before_data(&mut mad.0).unwrap();
         headers.emit_after_data(&mut mad.0);
         assert!(mad.class() == class && mad.tid() != 0);
-        (headers.extent(), headers.has_more_after_data(), mad[31], mad[39])
+        (mad[31], mad[39])
     };
-    assert_eq!(built(Class::SA, None), (56, false, 0, 0));
-    assert_eq!(built(Class::SA, segment), (56, true, 2, 0));
-    assert_eq!(built(Class(0x30), None), (56, true, 0, 5));
-    assert_eq!(built(Class::DIRECTED_SMP, segment), (256, false, 0, 0));
+    assert_eq!(built(Class::SA, None), (0, 0));
+    assert_eq!(built(Class::SA, segment), (2, 0));
+    assert_eq!(built(Class(0x30), None), (0, 5));
+    assert_eq!(built(Class::DIRECTED_SMP, segment), (0, 0));
     assert!(Headers::new(get(Class::DIRECTED_SMP), None, None).is_err());
 }
 

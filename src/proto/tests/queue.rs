@@ -157,7 +157,7 @@ fn a_cancelled_request_keeps_its_place_until_it_is_off_the_wire() {
     assert_eq!(bench.queue.cancel(&mut bench.port.at(ms(1))), 4);
     assert_eq!(bench.ended(), [1, 2, 3, 4].map(|tag| (tag, Err(Error::Closed))));
     bench.submit([2, 3, 1, 5, 6, 7]);
-    assert_eq!(bench.lids(1), []);
+    assert!(bench.lids(1).is_empty());
     bench.answer(2, &sent[0]);
     assert_eq!(bench.lids(2), [2]);
     bench.receive(1000, notice(sent[2].clone()));

@@ -225,6 +225,7 @@ impl Transaction {
         let error = match sent {
             Ok(delay) => {
                 self.tries.postpone(delay);
+                self.allow_for_overtaking(port);
                 return Ok(());
             }
             Err(error) => error,
@@ -248,6 +249,17 @@ impl Transaction {
             Phase::Sending if Header::parse(&packet.mad).segment <= 1 => Err(error),
             Phase::Awaiting(_) if packet.header.timeout_ms != 0 => Err(error),
             _ => Ok(()),
+        }
+    }
+
+    /// After a send, moves it to the end of the kernel's line if it may have got there.
+    #[cold]
+    pub fn allow_for_overtaking(&mut self, port: &mut PortState) {
+        let (quota, key, began) = (&mut port.demux.quota, self.tids.key(), self.tries.began());
+        if self.is_on_wire() && quota.may_be_overtaken(key) {
+            quota.settle(key);
+            self.tries
+                .start(began, quota.admit(began, key, retry::backstop(self.tries.timeout_ms())));
         }
     }
 

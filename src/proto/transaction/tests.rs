@@ -145,3 +145,18 @@ fn a_try_is_timed_from_when_the_kernel_took_it() {
         .unwrap();
     assert_eq!(bench.transaction.poll_timeout(), ms(1700));
 }
+
+#[test]
+fn a_send_that_a_whole_quota_may_have_overtaken_is_given_the_time_to_wait_for_them() {
+    let retry = RetryPolicy::new(800, 1);
+    for (overtakers, deadline) in [(15, 910), (16, 1820)] {
+        let mut bench =
+            Bench::new(TestPort::new(), Class::SA, Policy::RPC, retry, WantedTid::Fresh);
+        let packet = bench.sent(0);
+        for tid in 0..overtakers {
+            bench.port.demux.quota.admit(ms(0), TidKey::new(Class::SA, tid), 910 * MILLISECOND);
+        }
+        bench.transaction.handle_sent(&mut bench.port.at(ms(0)), &packet, Ok(0)).unwrap();
+        assert_eq!(bench.time_out(deadline), Err(Error::Silence));
+    }
+}

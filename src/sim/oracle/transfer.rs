@@ -3,6 +3,7 @@
 //! A lost packet stalls a transfer until a timer repeats it. Packets that are lost together cost
 //! one stall, and one stall at a time never costs the transfer.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::rules::{Limits, RMPP_WINDOW, SERVER_TIMEOUT};
@@ -87,7 +88,12 @@ impl History<'_> {
             Err(error) => {
                 // The kernel's RMPP has the request's tries for all of the reply.
                 let progressed = if self.is_reassembled() { began } else { self.last_progress() };
-                let lately = Time(progressed.0.saturating_sub(self.round_trip()));
+                // The server gives up when no ACK brings news, whatever else the client has got.
+                let stalled = match error {
+                    Error::Aborted => progressed.min(self.last_new_ack()),
+                    _ => progressed,
+                };
+                let lately = Time(stalled.0.saturating_sub(self.round_trip()));
                 let all_tries = Micros::from(limits.tries()) * limits.timeout();
                 let needed = if self.is_reassembled() { 1 } else { 2 };
                 broken(&[
@@ -158,6 +164,15 @@ impl History<'_> {
             first_arrivals.iter().filter(|it| it.0.kind == kind).map(|(_, &time)| time).max()
         };
         latest(DATA).or(latest(ACK)).unwrap_or(self.packets[0].sent)
+    }
+
+    /// When the client first sent the highest ACK that arrived.
+    fn last_new_ack(&self) -> Time {
+        let arrived = self.packets.iter().filter(|it| it.is_from_client && !it.arrivals.is_empty());
+        let acks =
+            arrived.filter_map(|it| Some((it.segment.filter(|it| it.kind == ACK)?, it.sent)));
+        let highest = acks.min_by_key(|&(ack, sent)| (Reverse(ack.number), sent));
+        highest.map_or(Time::NEVER, |(_, sent)| sent)
     }
 
     /// Each segment is sent once, and at most a window again for each stall or duplicate request.
