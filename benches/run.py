@@ -1,5 +1,7 @@
 """Every figure of docs/performance.md, as a ratio to the C library in one run. Arguments choose parts."""
 
+import contextlib
+import functools
 import os
 import re
 import statistics
@@ -12,9 +14,10 @@ from pathlib import Path
 from beds.costs import query_costs, two_library_program
 from beds.fabric import simulated_fabric
 from beds.guest import booted
-from beds.kernels import debian_12
+from beds.kernels import debian_12, newest
 from beds.libraries import OURS, ROOT, Library, distribution, fake_umad, program, rdma_core_65, run, shared_object
 from beds.roce import add_soft_roce
+from beds.subnet import subnet
 
 BENCHES = ROOT / "benches"
 REFERENCE = rdma_core_65() or distribution()
@@ -91,6 +94,30 @@ def guest() -> None:
         print(running.run(OURS, program(BENCHES / "tables.c"), "guest").stdout, end="")
 
 
+def adapter() -> None:
+    """Stock ibqueryerrors, with its own timeout and tries, through the newest kernel."""
+    performance = 0x04
+    with booted(newest()) as running, subnet(running, leaves=4, hosts_per_leaf=3) as fabric:
+        lids = fabric.lids()
+        faults: dict[str, Callable[[], list[contextlib.AbstractContextManager[None]]]] = {
+            "a healthy fabric": list,
+            "a delay of 20 ms": lambda: [fabric.faults("vib0", delay_ms=20)],
+            "2 replies lost": lambda: [fabric.losing("vib0", performance, 5, 20)],
+            "a dead node": lambda: [fabric.dead_node("Host9")],
+            "4 dead agents": lambda: [fabric.dead_agent(lids[f"Host{number}"], performance) for number in range(7, 11)],
+        }
+
+        def took(side: Library, case: str) -> float:
+            with contextlib.ExitStack() as stack:
+                for fault in faults[case]():
+                    stack.enter_context(fault)
+                return timed(lambda: running.run(side, REFERENCE.tools / "ibqueryerrors", "-C", "vib0", check=False))
+
+        for case in faults:
+            figures = in_turn(functools.partial(took, case=case), 5)
+            print(f"ibqueryerrors with {case}: C %.0f ms, ours %.0f ms: %s (goal 1.15)" % figures, flush=True)
+
+
 def ibsim() -> None:
     sweeper = program(BENCHES / "fabric_sweep.c", "-libnetdisc")
     with simulated_fabric(32, 32) as stock:
@@ -108,7 +135,7 @@ def ibsim() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (calls, size, start, dead, sweep, queue, server, tables, guest, ibsim)}
+    parts = {part.__name__: part for part in (calls, size, start, dead, sweep, queue, server, tables, guest, adapter, ibsim)}
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
     print(f"{OURS.path}\nagainst {REFERENCE.path}\non {os.cpu_count()} cores of {''.join(processor)}; no real adapter is used")
     if not rdma_core_65():

@@ -9,13 +9,14 @@ MYPY_VERSION := 2.5.0
 LINTERS := $(WORK)/ruff-$(RUFF_VERSION)-mypy-$(MYPY_VERSION)
 SHELL_SCRIPTS = $(shell grep -rlIE '^.!.*\b(ba)?sh$$' .ci benches compat-tests debian examples scripts tools)
 
-.PHONY: lint lint-rust lint-python lint-shell unit-tests
+.PHONY: lint lint-rust lint-python lint-shell unit-tests mutants fuzz
 
 lint: lint-shell lint-python lint-rust
 
 lint-rust:
 	@scripts/need-packages.sh $(BUILD_PACKAGES)
 	$(CARGO) fmt --check
+	$(CARGO) fmt --check --manifest-path fuzz/Cargo.toml
 	$(CARGO) check --locked
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
@@ -36,3 +37,13 @@ lint-shell:
 unit-tests:
 	$(CARGO) test --locked
 	$(CARGO) test --locked --features model-check handover_model
+
+# These two are too slow for CI.
+MUTANTS ?= 200
+SEED ?= 1
+mutants:
+	@CARGO='$(CARGO)' scripts/mutants.sh $(WORK) $(MUTANTS) $(SEED)
+
+FUZZ_SECONDS ?= 600
+fuzz:
+	@CARGO='$(CARGO)' scripts/fuzz.sh $(WORK)/fuzz $(FUZZ_SECONDS) $(or $(ONLY),$(basename $(notdir $(wildcard fuzz/src/bin/*.rs))))
