@@ -1,6 +1,6 @@
 //! The scheduler's decisions that a whole sweep does not show.
 
-use super::{ms, notice};
+use super::{data, ms, notice, with_header};
 use crate::address::PortId;
 use crate::counter::Counter;
 use crate::error::{Errno, Error, Result};
@@ -9,6 +9,7 @@ use crate::proto::queue::{Options, Scheduler};
 use crate::proto::retry::RetryPolicy;
 use crate::proto::transaction::Submission;
 use crate::time::Time;
+use crate::wire::rmpp::flag;
 use crate::wire::{Class, Packet, Request, method};
 
 struct Bench {
@@ -117,6 +118,38 @@ fn after_a_window_of_silent_destinations_the_line_is_taken_from_its_other_end() 
     let mut bench = Bench::new(window_of(2));
     bench.submit(1..=8);
     assert_eq!([bench.lids(0), bench.lids(500), bench.lids(1000)], [[1, 2], [8, 7], [6, 5]]);
+}
+
+#[test]
+fn a_line_of_smps_turns_after_their_own_window() {
+    let mut bench = Bench::new(Options { smp_window: 2, ..Options::default() });
+    (1..=8).for_each(|lid| bench.submit_to(Class::SMP, &PortId::at(lid)));
+    let first = bench.sent(0);
+    first.into_iter().for_each(|request| bench.receive(1000, notice(request)));
+    assert_eq!(bench.lids(1000)[0], 8);
+}
+
+#[test]
+fn a_table_is_not_overdue_while_its_segments_come() {
+    let mut bench = Bench::new(window_of(1));
+    (1..=2).for_each(|lid| bench.submit_to(Class::SA, &PortId::at(lid)));
+    let request = bench.sent(0).remove(0);
+    bench.answer(50, &with_header(request.clone(), data(flag::FIRST, 1, 3 * 220)));
+    bench.answer(400, &with_header(request, data(0, 2, 0)));
+    assert!(!bench.lids(799).contains(&2) && bench.lids(800).contains(&2));
+}
+
+#[test]
+fn a_timeout_condemns_no_others_if_the_destination_has_answered_meanwhile() {
+    let mut bench = Bench::new(Options { overdue_window: 0, ..Options::default() });
+    bench.submit([1; 4]);
+    let first = bench.sent(0);
+    bench.answer(900, &first[1]);
+    bench.sent(900);
+    bench.receive(1000, notice(first[0].clone()));
+    let again = bench.sent(1000).remove(0);
+    bench.receive(2000, notice(again));
+    assert_eq!(bench.ended(), [(1, Ok(())), (1, Err(Error::Silence))]);
 }
 
 #[test]
