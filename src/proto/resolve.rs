@@ -159,6 +159,11 @@ mod tests {
     }
 
     #[test]
+    fn a_timeout_that_cannot_be_milliseconds_gives_way_to_the_ports() {
+        assert_eq!([-1, 0, 5, 49, 50, 2000].map(timeout_ms), [0, 0, 0, 0, 50, 2000]);
+    }
+
+    #[test]
     fn a_lid_may_be_followed_by_a_route() {
         let (mut address, mut path) = (PortId::LOCAL, DrPath::LOCAL);
         path.parse(b"0,4", 0, 0).unwrap();

@@ -146,7 +146,10 @@ mod tests {
             [1, 2, 3].map(|tid| retired.may_be_answered(NOW, key(tid))),
             [false, true, true]
         );
-        assert!(!retired.may_be_answered(NOW + LIFETIME, key(2)));
+        assert_eq!(
+            [59, 60].map(|seconds| retired.may_be_answered(NOW + seconds * SECOND, key(2))),
+            [true, false]
+        );
     }
 
     #[test]
