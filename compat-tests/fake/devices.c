@@ -28,7 +28,7 @@ int umad_get_port(const char *name, int number, umad_port_t *port)
 	bool is_omni_path = adapter->link == FAKE_OMNI_PATH;
 	*port = (umad_port_t){ .portnum = 1, .base_lid = lid, .sm_lid = fake.knows_no_sm ? 0 : adapter->sm_lid ?: 2, .sm_sl = adapter->sm_sl,
 			       .state = adapter->is_down ? PORT_DOWN : PORT_ACTIVE, .phys_state = adapter->is_down ? LINK_POLLING : LINK_UP,
-			       .gid_prefix = htobe64(adapter->gid_prefix),
+			       .gid_prefix = htobe64(adapter->gid_prefix), .port_guid = htobe64(0xfffe000000ULL | lid),
 			       .pkeys_size = is_omni_path ? 3 : 1, .pkeys = is_omni_path ? omni_path_pkeys : infiniband_pkeys };
 	strcpy(port->link_layer, adapter->link == FAKE_ETHERNET ? "Ethernet" : "InfiniBand");
 	strcpy(port->ca_name, or_default(name));

@@ -190,7 +190,7 @@ SCENARIO(a_virtual_function_sends_nothing_without_a_grh)
 	FAILS(send_mad(&client, 256, 0, 0), -EIO, EINVAL);
 	EQUAL(umad_get_port(server_device, 1, &peer), 0);
 	client.head.addr.grh_present = client.head.addr.hop_limit = 1;
-	memcpy(client.head.addr.gid, (uint64_t[]){ peer.gid_prefix, &fake ? htobe64(server_lid) : peer.port_guid }, 16);
+	memcpy(client.head.addr.gid, (uint64_t[]){ peer.gid_prefix, peer.port_guid }, 16);
 	EQUAL(send_mad(&client, 256, 0, 0), 0);
 	CHECK(receive(&server, LONG_WAIT_MS) == 256 && server.head.addr.grh_present);
 }
