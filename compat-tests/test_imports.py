@@ -32,7 +32,7 @@ def test_no_modules_import_each_other_in_a_circle():
         for path in paths(without_tests(file)):
             ups = path.count("super")
             used = (*user[:-ups], *path[ups:]) if ups else tuple(path[1:])
-            depth = next((at + 1 for at, (ours, theirs) in enumerate(zip(user, used)) if ours != theirs), 0)
+            depth = next((at + 1 for at, (ours, theirs) in enumerate(zip(user, used, strict=False)) if ours != theirs), 0)
             if depth and used[:depth] in files:
                 needs["::".join(user[:depth])].add("::".join(used[:depth]))
     assert "proto" in needs["port"] and "capi::boundary" in needs["capi::mad"]
