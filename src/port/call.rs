@@ -56,7 +56,22 @@ impl<T: Transport> Port<T> {
         outcome
     }
 
+    #[inline(never)]
     fn call(
+        &self,
+        call: Call,
+        request: &mut Request,
+        to: &mut PortId,
+        rmpp: Option<&rmpp::Header>,
+        data: &[u8],
+        packet: &mut Packet,
+    ) -> Result<()> {
+        self.inlined_call(call, request, to, rmpp, data, packet)
+    }
+
+    /// The counter query has a copy of its own, in which its class and policy are constants.
+    #[inline(always)]
+    pub(super) fn inlined_call(
         &self,
         call: Call,
         request: &mut Request,
@@ -119,16 +134,21 @@ impl<T: Transport> Port<T> {
         let has_packet = transaction.poll_request(&mut caller.port())?;
         let timer = transaction.poll_timeout();
         let arrived = if has_packet {
-            let after = caller.send_and_read(packet, timer, || {
-                listener(&match transaction.poll_milestone() {
-                    Some(Milestone::Retried { earlier }) => {
-                        let timeout_ms = transaction.tries().policy().timeout_ms;
-                        Event::Retrying { earlier, timeout_ms }
-                    }
-                    _ => Event::Asking(transaction.request_mut()),
-                });
-                self.transport().send(transaction.request_mut())
-            });
+            let after = caller.send_and_read(
+                packet,
+                timer,
+                #[inline(always)]
+                || {
+                    listener(&match transaction.poll_milestone() {
+                        Some(Milestone::Retried { earlier }) => {
+                            let timeout_ms = transaction.tries().policy().timeout_ms;
+                            Event::Retrying { earlier, timeout_ms }
+                        }
+                        _ => Event::Asking(transaction.request_mut()),
+                    });
+                    self.transport().send(transaction.request_mut())
+                },
+            );
             match after {
                 AfterSend::Read(Ok(true)) => Ok(true),
                 AfterSend::Read(nothing) => {

@@ -158,7 +158,7 @@ impl State {
 
     /// A flood never leaves the device empty. But it is read in order, so after as many packets as
     /// can have been waiting, those from before the run are through.
-    #[inline]
+    #[inline(always)]
     fn note_packet(&mut self, clock: impl FnOnce() -> Time) {
         let (since, count) = &mut self.unbroken_run;
         *count += 1;

@@ -64,10 +64,10 @@ pub fn set_errno(errno: c_int) {
 #[inline]
 fn checked(call: impl FnOnce() -> c_int) -> Result<c_int, Errno> {
     set_errno(0);
-    match (call(), errno()) {
-        (result @ 0.., _) => Ok(result),
-        (negated, 0) => Err(errno_from(-negated)),
-        (_, cause) => Err(errno_from(cause)),
+    match call() {
+        result @ 0.. => Ok(result),
+        negated if errno() == 0 => Err(errno_from(-negated)),
+        _ => Err(errno_from(errno())),
     }
 }
 

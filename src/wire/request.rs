@@ -48,7 +48,7 @@ impl Request {
     }
 
     /// Writes the headers and leaves every other byte. Only a directed SMP uses `path`.
-    #[inline]
+    #[inline(always)]
     pub fn emit_headers(&self, mad: &mut impl Sink, path: &DrPath) -> Result<()> {
         if self.class == Class::DIRECTED_SMP {
             self.emit_directed_route(mad, path)?;
@@ -92,7 +92,7 @@ impl Request {
     }
 
     /// Writes the headers and the data, which must fit behind the data offset.
-    #[inline]
+    #[inline(always)]
     pub fn emit(&self, mad: &mut [u8; MAD_SIZE], path: &DrPath, data: &[u8]) -> Result<()> {
         self.emit_headers(mad, path)?;
         let area = mad.get_mut(self.data_offset..).and_then(|area| area.get_mut(..data.len()));

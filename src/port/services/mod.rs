@@ -44,7 +44,8 @@ impl<T: Transport> Port<T> {
             return Err(self.needs_lid(Call::PerformanceQuery));
         }
         let mut request = performance::request(to, operation, port, data);
-        self.rpc(&mut request, to, data, reply).map(|()| &reply.mad[request.data_offset..])
+        self.inlined_call(Call::Rpc, &mut request, to, None, data, reply)?;
+        Ok(&reply.mad[request.data_offset..])
     }
 
     /// Resets the counters that `mask` selects. `data` is cleared, and becomes the request's and
