@@ -133,7 +133,7 @@ def test_the_packaged_library_passes_the_scenarios(files):
 
 
 def test_every_linked_crate_has_its_licence_in_the_packages(files):
-    licences, = files.glob("usr/share/*/*/licences")
+    licences, = {path.resolve() for path in files.glob("usr/share/*/*/licences")}
     linked = set(re.findall(r"^([\w-]+) v([\d.]+)", run("cargo", "tree", "--edges=normal", "--prefix=none", cwd=ROOT).stdout, re.M))
     crates = {f"{name}-{version}" for name, version in linked if name != "ibmad"}
     assert len(crates) > 5 and {folder.name for folder in licences.iterdir()} == crates | {"rust-std"}
@@ -170,9 +170,10 @@ class System:
         self.root, self.fabric = root, fabric
         debian.bootstrap(root, ["infiniband-diags", "libibmad-dev", "libumad2sim0", "dpkg-dev"])
 
-    def shell(self, script):
+    def shell(self, script, has_proc=False):
         settings = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND": "noninteractive"}
-        return run("chroot", self.root, "sh", "-ec", script, env=settings).stdout
+        mounts = ["unshare", f"--mount-proc={self.root}/proc"] if has_proc else []
+        return run(*mounts, "chroot", self.root, "sh", "-ec", script, env=settings).stdout
 
     def files(self):
         return self.shell("dpkg --get-selections; dpkg --verify; dpkg-divert --list; find /etc /usr -name '*mad*' -printf '%p %l\n' | sort")
@@ -189,7 +190,9 @@ class System:
     def assert_has_the_check(self):
         assert list(self.root.glob("usr/share/man/man1/ibmad-check.1*"))
         settings = " ".join(map("=".join, self.fabric.settings(2, {"LD_PRELOAD": str(self.fabric.preload[0])}).items()))
-        self.shell(f"cd $(mktemp -d); {settings} ibmad-check")
+        check = f"cd $(mktemp -d); {settings} ibmad-check"
+        assert re.search("is /proc mounted.*^status 2$", self.shell(f"{check} 2>&1 || echo status $?"), re.S | re.M)
+        assert "the libraries agree" in self.shell(check, has_proc=True)
 
     def dependency_of(self, function):
         """What dpkg-shlibdeps gives a program that calls it."""

@@ -22,6 +22,9 @@ static _Noreturn void fail(const char *check, const struct library *library)
 static void load_libraries(void)
 {
 	static const char name[] = "libraries";
+	/* Otherwise a worker that cannot start would be taken for a library that fails. */
+	if (access(THIS_PROGRAM, X_OK))
+		cannot_run("cannot start " THIS_PROGRAM ": %m; is /proc mounted?");
 	enum outcome ours = find_our_library(), theirs = find_c_library();
 	if (ours == REFUSED || theirs == REFUSED)
 		cannot_run("%s", ours == REFUSED ? our_library.trouble : c_library.trouble);

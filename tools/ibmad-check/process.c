@@ -44,7 +44,7 @@ static void become_worker(const char *path, int socket)
 	/* It would lengthen a call beyond what counts as a hang. */
 	unsetenv("LIBIBMAD_RETRIES");
 	preload(path);
-	execl("/proc/self/exe", "ibmad-check", WORKER_ARGUMENT, path, number, (char *)NULL);
+	execl(THIS_PROGRAM, "ibmad-check", WORKER_ARGUMENT, path, number, (char *)NULL);
 	_exit(127);
 }
 

@@ -4,6 +4,8 @@
 
 #include "messages.h"
 
+#define THIS_PROGRAM "/proc/self/exe"
+
 struct library {
 	const char *name; /* as the report calls it */
 	char path[PATH_MAX];

@@ -101,7 +101,7 @@ static void try_system(struct search *search)
 static void try_own_prefix(struct search *search)
 {
 	char program[PATH_MAX];
-	if (!realpath("/proc/self/exe", program))
+	if (!realpath(THIS_PROGRAM, program))
 		return;
 	const char *prefix = dirname(dirname(program));
 	try_files(search, prefix, "lib*/libibmad.so.5");
