@@ -89,33 +89,21 @@ fn copy(to: &mut [MaybeUninit<u8>], from: &[u8]) {
     }
 }
 
-/// A terminated text of fewer than `SIZE` bytes, which needs no allocation.
-#[derive(Clone)]
-pub struct Line<const SIZE: usize> {
-    buffer: [MaybeUninit<u8>; SIZE],
-    len: usize,
-}
+/// A text for C, of fewer than `SIZE` bytes, which needs no allocation.
+pub struct Line<const SIZE: usize>([MaybeUninit<u8>; SIZE]);
 
 impl<const SIZE: usize> Line<SIZE> {
-    pub const EMPTY: Self = Self { buffer: [MaybeUninit::new(0); SIZE], len: 0 };
-
     #[inline]
     pub fn new(write: impl FnOnce(&mut Text)) -> Self {
         const { assert!(SIZE > 0) };
-        let mut line = Self { buffer: [MaybeUninit::uninit(); SIZE], len: 0 };
-        line.len = Text::fill(&mut line.buffer, write);
+        let mut line = Self([MaybeUninit::uninit(); SIZE]);
+        Text::fill(&mut line.0, write);
         line
     }
 
-    /// Without the terminator.
-    #[allow(unsafe_code)]
-    pub fn bytes(&self) -> &[u8] {
-        // SAFETY: a `Text` has written every byte below its length.
-        unsafe { std::slice::from_raw_parts(self.buffer.as_ptr().cast(), self.len) }
-    }
-
+    /// It is terminated.
     pub fn as_ptr(&self) -> *const c_char {
-        self.buffer.as_ptr().cast()
+        self.0.as_ptr().cast()
     }
 }
 

@@ -1,6 +1,6 @@
 //! The core's events as the lines that users of the C library know.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::fmt::Display;
 use std::ptr;
 
@@ -146,7 +146,9 @@ fn show(what: &str, packet: &Packet) {
     );
     for sixteen in mad.chunks(16) {
         let line = Line::<48>::new(|text| tables::hex_lines(text, sixteen));
-        say!(Packets, what, "{}", Lossy(line.bytes().trim_ascii_end()));
+        // SAFETY: a `Line` is terminated, and this one outlives `text`.
+        let text = unsafe { CStr::from_ptr(line.as_ptr()) };
+        say!(Packets, what, "{}", Lossy(text.to_bytes().trim_ascii_end()));
     }
 }
 

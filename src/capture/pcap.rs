@@ -2,10 +2,10 @@
 //!
 //! Wireshark decodes InfiniBand inside ERF records, but not under pcap's own link type for it.
 
+use std::io::Write;
 use std::time::Duration;
 
 use crate::address::{DEFAULT_QKEY, Gid};
-use crate::text::{Line, Text};
 use crate::wire::{BaseVersion, Class, MAD_SIZE, Mad, Route};
 
 const LINK_TYPE_ERF: u32 = 197;
@@ -56,15 +56,30 @@ pub struct Passage {
 
 /// In parts, so that a long MAD needs no copy.
 pub struct Record<'a> {
-    /// It has room for all headers, from pcap's to those of a segment.
-    headers: Line<MAD_SIZE>,
+    headers: Headers,
     data: &'a [u8],
     zeros: usize,
 }
 
+/// It has room for all headers, from pcap's to those of a segment.
+struct Headers {
+    bytes: [u8; MAD_SIZE],
+    len: usize,
+}
+
+impl Headers {
+    fn push(&mut self, piece: impl AsRef<[u8]>) {
+        self.len += (&mut self.bytes[self.len..]).write(piece.as_ref()).unwrap_or(0);
+    }
+}
+
 impl Record<'_> {
     pub fn parts(&self) -> [&[u8]; 3] {
-        [self.headers.bytes(), self.data, &[0; MAD_SIZE + ICRC + VCRC][..self.zeros]]
+        [
+            &self.headers.bytes[..self.headers.len],
+            self.data,
+            &[0; MAD_SIZE + ICRC + VCRC][..self.zeros],
+        ]
     }
 }
 
@@ -78,11 +93,10 @@ impl Passage {
         };
         let padded = mad_size.next_multiple_of(4);
         let on_wire = LRH + self.grh_size() + BTH_AND_DETH + padded + ICRC + vcrc;
-        let headers = Line::new(|bytes| {
-            self.emit_record_headers(bytes, erf_type, on_wire);
-            self.emit_packet_headers(bytes, mad.class(), mad_size);
-            bytes.push(&mad[..offset]);
-        });
+        let mut headers = Headers { bytes: [0; MAD_SIZE], len: 0 };
+        self.emit_record_headers(&mut headers, erf_type, on_wire);
+        self.emit_packet_headers(&mut headers, mad.class(), mad_size);
+        headers.push(&mad[..offset]);
         Record { headers, data, zeros: padded - used + ICRC + vcrc }
     }
 
@@ -90,7 +104,7 @@ impl Passage {
         if self.route.grh_present != 0 { GRH } else { 0 }
     }
 
-    fn emit_record_headers(&self, bytes: &mut Text, erf_type: u8, on_wire: usize) {
+    fn emit_record_headers(&self, bytes: &mut Headers, erf_type: u8, on_wire: usize) {
         let (when, size) = (self.when, ERF_HEADER + on_wire);
         let fraction = (u64::from(when.subsec_nanos()) << 32) / 1_000_000_000;
         let pcap = [when.as_secs() as u32, when.subsec_micros(), size as u32, size as u32];
@@ -101,7 +115,7 @@ impl Passage {
     }
 
     /// LRH, GRH, BTH and DETH. The P_Key and the sequence number are made up.
-    fn emit_packet_headers(&self, bytes: &mut Text, class: Class, mad_size: usize) {
+    fn emit_packet_headers(&self, bytes: &mut Headers, class: Class, mad_size: usize) {
         let Self { route, local, .. } = self;
         let is_smp = class.is_smp();
         // A directed route has the permissive LID at both ends.

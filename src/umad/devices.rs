@@ -5,10 +5,19 @@ use std::fmt;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use super::{Refusal, ffi};
-use crate::text::{Line, Lossy};
+use crate::text::Lossy;
 
 /// A longer name is cut, and is still too long for any device (`IB_DEVICE_NAME_MAX` in Linux).
-type DeviceName = Line<80>;
+const DEVICE_NAME_SIZE: usize = 80;
+/// Terminated.
+type DeviceName = [u8; DEVICE_NAME_SIZE];
+
+fn device_name(name: &CStr) -> DeviceName {
+    let mut copy = [0; DEVICE_NAME_SIZE];
+    let [letters @ .., _terminator] = &mut copy;
+    letters.iter_mut().zip(name.to_bytes()).for_each(|(letter, &byte)| *letter = byte);
+    copy
+}
 
 /// A port as the program names it: none and 0 let libibumad choose.
 #[derive(Clone)]
@@ -43,17 +52,18 @@ fn pair_lookup() -> Option<ffi::FindPair> {
     }
 }
 
-/// Every device, each with a port that it has.
-pub(super) fn all() -> impl Iterator<Item = PortName> {
+/// Visits every device, each with a port that it has. An iterator would be moved about with all the
+/// names in it, and small threads have no stack for that.
+#[inline(never)]
+pub(super) fn for_each(visit: &mut dyn FnMut(PortName)) {
     let mut names = [[0; ffi::NAME_SIZE]; 64];
     // SAFETY: there is room for this many names.
     let count = unsafe { ffi::umad_get_cas_names(names.as_mut_ptr(), names.len() as i32) };
     // Where there is no device, libibumad makes up a name. A switch has only port 0.
-    (0..names.len().min(count.max(0) as usize)).filter_map(move |index| {
-        (0..=1)
-            .filter_map(|number| PortName::found(&names[index], number))
-            .find(|port| port.info().is_some())
-    })
+    for name in names.iter().take(count.max(0) as usize) {
+        let mut ports = (0..=1).filter_map(|number| PortName::found(name, number));
+        ports.find(|port| port.info().is_some()).map(&mut *visit);
+    }
 }
 
 impl fmt::Display for PortName {
@@ -64,10 +74,10 @@ impl fmt::Display for PortName {
 
 impl PortName {
     /// Of no port.
-    pub const NONE: Self = Self { device: Some(Line::EMPTY), number: 0 };
+    pub const NONE: Self = Self { device: Some([0; DEVICE_NAME_SIZE]), number: 0 };
 
     pub fn new(device: Option<&CStr>, number: i32) -> Self {
-        Self { device: device.map(|name| Line::new(|text| text.push(name.to_bytes()))), number }
+        Self { device: device.map(device_name), number }
     }
 
     fn found(device: &[u8], number: i32) -> Option<Self> {
@@ -76,11 +86,15 @@ impl PortName {
     }
 
     pub fn device_or<'a>(&'a self, none: &'a str) -> Lossy<'a> {
-        Lossy(self.device.as_ref().map_or(none.as_bytes(), Line::bytes))
+        Lossy(self.device().map_or(none.as_bytes(), CStr::to_bytes))
     }
 
     pub(super) fn device_pointer(&self) -> *const c_char {
-        self.device.as_ref().map_or(std::ptr::null(), Line::as_ptr)
+        self.device().map_or(std::ptr::null(), CStr::as_ptr)
+    }
+
+    fn device(&self) -> Option<&CStr> {
+        CStr::from_bytes_until_nul(self.device.as_ref()?).ok()
     }
 
     /// With the device and the number that libibumad chooses where this leaves them open.
