@@ -2,7 +2,6 @@
 
 use rustc_hash::FxHashMap;
 
-use super::demux::Owner;
 use super::tid::TidKey;
 use crate::error::Result;
 use crate::memory::try_array;
@@ -13,7 +12,7 @@ const PLACES: usize = 256;
 const FEW_DISPLACED: usize = 7;
 
 /// TIDs are drawn in order, so most find the place free that their low bits name, and need no hash.
-pub struct Claims {
+pub struct Claims<Owner> {
     places: Box<[Option<(TidKey, Owner)>; PLACES]>,
     displaced: FxHashMap<TidKey, Owner>,
 }
@@ -22,7 +21,7 @@ fn place(key: TidKey) -> usize {
     key.tid() as usize % PLACES
 }
 
-impl Claims {
+impl<Owner: Copy> Claims<Owner> {
     pub fn new() -> Result<Self> {
         let mut claims = Self { places: try_array(None)?, displaced: FxHashMap::default() };
         claims.displaced.try_reserve(FEW_DISPLACED)?;
@@ -93,7 +92,6 @@ impl Claims {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::proto::demux::UNCLAIMED;
     use crate::wire::Class;
 
     #[test]
@@ -106,13 +104,12 @@ mod tests {
             if plain.remove(&key).is_some() {
                 claims.remove(key);
             } else {
-                let owner = Owner { mailbox: UNCLAIMED, request };
-                claims.insert(key, owner).unwrap();
-                plain.insert(key, owner);
+                claims.insert(key, request).unwrap();
+                plain.insert(key, request);
             }
             if request % 50 == 0 {
-                claims.retain(|_, owner| owner.request % 8 == 1);
-                plain.retain(|_, owner| owner.request % 8 == 1);
+                claims.retain(|_, owner| owner % 8 == 1);
+                plain.retain(|_, owner| *owner % 8 == 1);
                 claims.trim();
                 assert!(!plain.is_empty() || claims.displaced.capacity() <= FEW_DISPLACED);
             }

@@ -58,7 +58,7 @@ pub struct Demux {
     mailboxes: Slab<Mailbox>,
     /// Kept for the next blocking call, which then needs no memory.
     spare: Option<MailboxId>,
-    claims: Claims,
+    claims: Claims<Owner>,
     tids: TidSequence,
     retired: RetiredTids,
     subscriptions: Vec<Subscription>,
