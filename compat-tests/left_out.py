@@ -15,7 +15,9 @@ ON_ANOTHER_SYSTEM = {
     r"cxx_program|compiles_by_itself\[c\+\+": "needs a C++ compiler for that system",
     "into_a_rust_program": "needs a rustc that links for that system",
 }
-UNDER_QEMU: dict[str, str] = {}
+UNDER_QEMU = {
+    "no_memory.c": "qemu-user ignores RLIMIT_AS",
+}
 ON_OLD_GLIBC = {
     r"\[distribution|-distribution\]": "this system's C library needs a newer glibc",
 }

@@ -33,11 +33,15 @@ def test_opening_registering_and_settings(reference):
     assert compare(reference, "opening.c")["open/default"]["agents"] == ["0x1:0 0x3:2 0x4:3 0x21:4 0x81:1"]
 
 
+@pytest.fixture(scope="module")
+def all_fields():
+    return transcripts.parse(OURS.run_on_fake("pure.c", 670).stdout)
+
+
 @pytest.mark.parametrize(
     "label, offset",
     [("QP1Dropped", 20), ("HDRFECModeSupported", 14), ("HDRFECModeEnabled", 16), ("NDRFECModeSupported", 18), ("NDRFECModeEnabled", 20)],
 )
-def test_fields_that_the_reference_misplaces(label, offset):
-    cases = transcripts.parse(OURS.run_on_fake("pure.c", 670).stdout)
-    *_, case = (case for name, case in cases.items() if re.fullmatch(rf"field/{label}/\d+/1", name))
+def test_fields_that_the_reference_misplaces(all_fields, label, offset):
+    *_, case = (case for name, case in all_fields.items() if re.fullmatch(rf"field/{label}/\d+/1", name))
     assert case["set_wide"] == [f"{offset}:ff {offset + 1}:ff"]

@@ -181,10 +181,6 @@ SCENARIO(ours_tries_set_for_the_process_have_the_whole_timeout)
 
 SCENARIO(ours_tries_set_in_the_environment_have_the_whole_timeout)
 {
-	if (!getenv("LIBIBMAD_RETRIES")) {
-		setenv("LIBIBMAD_RETRIES", "3", 1);
-		execl("/proc/self/exe", "parity", __func__, NULL);
-	}
 	expect_whole_tries(IB_PERFORMANCE_CLASS, 3);
 }
 
@@ -226,6 +222,9 @@ SCENARIO(ours_replies_that_came_while_the_process_was_stopped_are_not_timed_out)
 
 int main(int argc, char **argv)
 {
+	/* The first open reads it. */
+	if (argc > 1 && strstr(argv[1], "tries_set_in_the_environment"))
+		setenv("LIBIBMAD_RETRIES", "3", 1);
 	port = mad_rpc_open_port(NULL, 0, (int[]){ 0x01, 0x03, 0x04 }, 3);
 	fake.tap = note;
 	return run_scenario(argc, argv);
