@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use super::{Refusal, ffi};
+use crate::memory::try_filled;
 use crate::text::Lossy;
 
 /// A longer name is cut, and is still too long for any device (`IB_DEVICE_NAME_MAX` in Linux).
@@ -52,18 +53,21 @@ fn pair_lookup() -> Option<ffi::FindPair> {
     }
 }
 
-/// Visits every device, each with a port that it has. An iterator would be moved about with all the
-/// names in it, and small threads have no stack for that.
-#[inline(never)]
-pub(super) fn for_each(visit: &mut dyn FnMut(PortName)) {
-    let mut names = [[0; ffi::NAME_SIZE]; 64];
-    // SAFETY: there is room for this many names.
-    let count = unsafe { ffi::umad_get_cas_names(names.as_mut_ptr(), names.len() as i32) };
+/// Every device, each with a port that it has.
+pub(super) fn all() -> impl Iterator<Item = PortName> {
+    // Small threads have no stack for them. Without memory, libibumad would find none either.
+    let mut names = try_filled([0; ffi::NAME_SIZE], 64).unwrap_or_default();
+    let count = match names.len() {
+        0 => 0,
+        // SAFETY: there is room for this many names.
+        room => unsafe { ffi::umad_get_cas_names(names.as_mut_ptr(), room as i32) },
+    };
     // Where there is no device, libibumad makes up a name. A switch has only port 0.
-    for name in names.iter().take(count.max(0) as usize) {
-        let mut ports = (0..=1).filter_map(|number| PortName::found(name, number));
-        ports.find(|port| port.info().is_some()).map(&mut *visit);
-    }
+    names.into_iter().take(count.max(0) as usize).filter_map(|name| {
+        (0..=1)
+            .filter_map(|number| PortName::found(&name, number))
+            .find(|port| port.info().is_some())
+    })
 }
 
 impl fmt::Display for PortName {

@@ -41,11 +41,10 @@ impl OpenFailure {
             || name.pair(false).is_ok_and(|pair| pair.smi.is_none() && pair.gsi.is_some());
         let ports = Ports::meant_by(name);
         Some(match errno {
-            _ if ports.infiniband + ports.ethernet == 0 => {
-                let mut failure = Self::NoDevice;
-                devices::for_each(&mut |_| failure = Self::NoSuchPort);
-                failure
-            }
+            _ if ports.infiniband + ports.ethernet == 0 => match devices::all().next() {
+                None => Self::NoDevice,
+                Some(_) => Self::NoSuchPort,
+            },
             _ if needs_smi && lacks_smi() => Self::NoSubnetManagement,
             // libibumad opens such a port when told to, but may not choose it.
             _ if refusal.code == Errno::ENODEV && ports.are_down() => Self::LinkDown,
@@ -85,21 +84,17 @@ impl Ports {
     /// The port that libibumad chooses; or, as it passes over Ethernet and disabled links, those
     /// that it may have passed.
     fn meant_by(name: &PortName) -> Self {
-        let mut ports = Self::default();
         if let Some(chosen) = name.info() {
-            ports.add(&chosen);
-            return ports;
+            return Self::default().with(chosen);
         }
         let number = if name.number == 0 { 1 } else { name.number };
-        devices::for_each(&mut |found| {
-            if name.device.is_none() || found.device_or("").0 == name.device_or("").0 {
-                PortName { number, ..found }.info().inspect(|port| ports.add(port));
-            }
-        });
-        ports
+        devices::all()
+            .filter(|found| name.device.is_none() || found.device_or("").0 == name.device_or("").0)
+            .filter_map(|found| PortName { number, ..found }.info())
+            .fold(Self::default(), Self::with)
     }
 
-    fn add(&mut self, port: &PortInfo) {
+    fn with(mut self, port: PortInfo) -> Self {
         if port.is_ethernet() {
             self.ethernet += 1;
         } else {
@@ -107,6 +102,7 @@ impl Ports {
             self.infiniband_down += usize::from(port.is_down());
         }
         self.are_simulated |= port.is_simulated();
+        self
     }
 
     fn are_down(&self) -> bool {
@@ -121,13 +117,10 @@ impl fmt::Display for OpenFailure {
                 "no InfiniBand device was found: load the adapter's driver, such as mlx5_ib"
             }
             Self::NoSuchPort => {
-                let mut written = out.write_str("no such device or port: choose a port of");
-                let mut comma = "";
-                devices::for_each(&mut |port| {
-                    written = written.and_then(|()| write!(out, "{comma} {}", port.device_or("")));
-                    comma = ",";
+                out.write_str("no such device or port: choose a port of")?;
+                return devices::all().enumerate().try_for_each(|(index, port)| {
+                    write!(out, "{} {}", if index == 0 { "" } else { "," }, port.device_or(""))
                 });
-                return written;
             }
             Self::NoPermission => {
                 "no permission on the umad device: run as root, or get read and write access to \
