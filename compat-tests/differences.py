@@ -6,6 +6,8 @@ Each rule accepts a difference only if our side has the value that is promised i
 import errno
 import re
 
+from beds.elf import is_big_endian
+from beds.libraries import OURS
 from beds.transcripts import Difference
 
 MOVED_FIELDS = "QP1Dropped|[HN]DRFECMode(Supported|Enabled)"
@@ -73,6 +75,14 @@ def leaked_stack(d: Difference) -> bool:
     )
 
 
+def lost_service_level(d: Difference) -> bool:
+    """On a big-endian processor, the reference's look-ups store 0 for it."""
+    if not d.matches("ib_resolve_", "to|sm|addr") or not is_big_endian(OURS.path):
+        return False
+    without = [re.sub(r"^(\w{20})\w\w", r"\g<1>00", line) if d.key == "addr" else re.sub(r" sl \d+", " sl 0", line) for line in d.ours]
+    return all(theirs in choices for theirs, *choices in zip(d.theirs, d.ours, without, strict=True))
+
+
 def responding(d: Difference) -> bool:
     if not d.matches("mad_respond", "timeout|mad|data"):
         return False
@@ -94,7 +104,7 @@ def causes(d: Difference) -> bool:
     return d.matches("(open|pair|init)/", "ibwarn:") and d.ours[:-1] == d.theirs and d.ours[-1].startswith("libibmad: ")
 
 
-DELIBERATE = [causes, wrong_bits, wide_values, errors, arguments, redirects, leaked_stack, responding]
+DELIBERATE = [causes, wrong_bits, wide_values, errors, arguments, redirects, leaked_stack, lost_service_level, responding]
 
 
 def tool_output(text: str) -> str:

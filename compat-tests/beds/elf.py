@@ -1,5 +1,6 @@
 """What a binary's headers say about how it was built."""
 
+import functools
 import re
 from pathlib import Path
 
@@ -24,3 +25,8 @@ def hardening(file: Path) -> set[str]:
         "build id": build_id(file),
     }
     return {name for name, is_present in present.items() if is_present}
+
+
+@functools.cache
+def is_big_endian(path: Path) -> bool:
+    return "big endian" in run("readelf", "--file-header", path).stdout

@@ -6,14 +6,14 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-enum { MAX_PORTS = 16, MAX_AGENTS = 32, BUCKETS = 4096, OPENIB_OUI = 0x1405 };
+enum { MAX_PORTS = 16, MAX_AGENTS = 32, BUCKETS = 4096, OPENIB_OUI = 0x1405, LONG_BITS = 8 * sizeof(long) };
 enum { SA_OUTSTANDING = 16, SMP_OUTSTANDING = 128, COMPLETION_US = 2000 };
 
 struct agent {
 	bool used, has_rmpp_version, kernel_rmpp;
 	int class, version, outstanding;
 	uint32_t oui, tid_prefix;
-	uint8_t methods[16];
+	unsigned long methods[16 / sizeof(long)];
 	struct timeline backlog;
 };
 
@@ -246,7 +246,7 @@ static bool takes(const struct agent *agent, const uint8_t *mad)
 	if (is_response(mad))
 		return agent->used && agent->tid_prefix == word(mad + 8);
 	return agent->used && agent->class == mad[1] && agent->version == mad[2] &&
-	       agent->methods[mad[3] / 8] >> mad[3] % 8 & 1 && (!is_vendor2(mad[1]) || agent->oui == (word(mad + 36) & 0xffffff));
+	       agent->methods[mad[3] / LONG_BITS] >> mad[3] % LONG_BITS & 1 && (!is_vendor2(mad[1]) || agent->oui == (word(mad + 36) & 0xffffff));
 }
 
 static bool is_addressed(const struct port *port, const ib_mad_addr_t *to)
