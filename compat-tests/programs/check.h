@@ -30,7 +30,7 @@
 #define FAILS(call, result, cause) \
 	do { \
 		errno = EDOM; \
-		EQUAL(call, result); \
+		EQUAL((intptr_t)(call), (intptr_t)(result)); \
 		EQUAL(errno, cause); \
 	} while (0)
 

@@ -101,7 +101,7 @@ static void probe_opening(void)
 
 static void probe_registering(void)
 {
-	long methods[2] = { 0x42, 0x100 };
+	long methods[16 / sizeof(long)] = { 0x42, 0x100 };
 	for (int class = 0; class < 256; class++) {
 		CASE("register/%#x", class);
 		struct ibmad_port *port = mad_rpc_open_port(NULL, 0, (int[]){ 0x04 }, 1);
