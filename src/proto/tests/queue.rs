@@ -115,9 +115,9 @@ fn a_request_is_overdue_after_eight_round_trips_or_at_first_half_its_timeout() {
 
 #[test]
 fn after_a_window_of_silent_destinations_the_line_is_taken_from_its_other_end() {
-    let mut bench = Bench::new(window_of(2));
-    bench.submit(1..=8);
-    assert_eq!([bench.lids(0), bench.lids(500), bench.lids(1000)], [[1, 2], [8, 7], [6, 5]]);
+    let mut bench = Bench::new(window_of(3));
+    bench.submit(1..=12);
+    assert_eq!([0, 500, 1000].map(|at| bench.lids(at)), [[1, 2, 3], [12, 11, 10], [9, 8, 7]]);
 }
 
 #[test]
@@ -240,4 +240,24 @@ fn a_broken_device_ends_all_requests_and_a_signal_only_an_interruptible_wait() {
         assert_eq!(bench.ended(), [(9, Err(Error::Invalid)), (1, Err(broken)), (2, Err(broken))]);
         assert_eq!(bench.queue.poll_timeout(), Time::NEVER);
     }
+}
+
+#[test]
+fn retries_to_destinations_that_were_live_may_use_the_main_window() {
+    let mut bench = Bench::new(Options { overdue_window: 1, ..window_of(2) });
+    bench.submit(1..=4);
+    bench.sent(0).into_iter().for_each(|request| bench.receive(1000, notice(request)));
+    let [live, _, first_retry] = &bench.sent(1000)[..] else { panic!("both windows are full") };
+    bench.answer(1001, live);
+    assert_eq!((first_retry.header.route.peer().0, bench.lids(1001)), (1, vec![2]));
+}
+
+#[test]
+fn an_smp_that_waits_for_its_window_holds_up_no_other_class_of_its_destination() {
+    let mut bench = Bench::new(Options { smp_window: 1, ..Options::default() });
+    (1..=2).for_each(|lid| bench.submit_to(Class::SMP, &PortId::at(lid)));
+    bench.submit([2]);
+    let mut classes: Vec<_> = bench.sent(0).iter().map(|packet| packet.mad.class().0).collect();
+    classes.sort_unstable();
+    assert_eq!(classes, [Class::SMP.0, Class::PERFORMANCE.0]);
 }

@@ -212,6 +212,17 @@ fn only_another_client_takes_the_place_of_one_that_has_stalled_several_transfers
 }
 
 #[test]
+fn transfers_that_move_keep_their_places() {
+    let mut bench = Bench::new(2);
+    (0..2).for_each(|tid| drop(bench.serve(0, get_table(2, tid), 600)));
+    bench.receive(5, get(9, 8));
+    (0..2).for_each(|tid| bench.receive(100, with_header(get_table(2, tid), ack(1, 2))));
+    bench.sent(100);
+    bench.time_out(105);
+    assert_eq!(bench.sent(105), [(8, 1, None)]);
+}
+
+#[test]
 fn a_transfer_is_repeated_three_times_and_then_aborted() {
     let mut bench = Bench::new(1);
     let first = data(flag::FIRST, 1, 440);

@@ -194,6 +194,29 @@ fn a_transfer_has_one_peer_and_the_one_asked_wins() {
 }
 
 #[test]
+fn an_abort_goes_to_the_peer_that_sends_the_table() {
+    let mut bench = Bench::asked(submission(method::GET_TABLE, 0), MADX);
+    let mut first = bench.reply(data(flag::FIRST, 1, 0));
+    first.header.route.lid[1] = 7;
+    bench.receive(first).unwrap();
+    assert_eq!([1000, 2000, 3000].map(|at| bench.time_out(at))[2], Err(Error::Silence));
+    let last = bench.port.outbox.pop_back().unwrap();
+    assert_eq!((Header::parse(&last.mad), last.header.route.peer().0), (abort(118), 7));
+}
+
+#[test]
+fn a_table_whose_header_no_kernel_has_filled_is_whole_for_any_agent() {
+    let mut bench = Bench::asked(submission(method::GET_TABLE, 0), MADX);
+    let reply = Packet { len: 56 + 128, ..bench.reply(Header { flags: flag::ACTIVE, ..plain() }) };
+    assert_eq!((bench.receive(reply), bench.posted()), (Ok(Some((128, 2))), vec![]));
+}
+
+#[test]
+fn only_a_request_that_does_not_fit_one_mad_is_segmented() {
+    assert_eq!([200, 201].map(|size| submission(method::SET, size).is_segmented()), [false, true]);
+}
+
+#[test]
 fn a_table_that_breaks_off_is_acknowledged_again_and_then_aborted() {
     let mut bench = Bench::asked(submission(method::GET_TABLE, 0), MADX);
     bench.answer(data(flag::FIRST, 1, 0)).unwrap();
