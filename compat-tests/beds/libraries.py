@@ -17,6 +17,8 @@ PREFIX = WORK / "prefix"
 PROGRAMS = ROOT / "compat-tests/programs"
 FAKE = ROOT / "compat-tests/fake"
 C_FLAGS = ["-O2", "-g", "-Wall", "-Wextra", "-Werror"]
+#: Before glibc 2.34, these were libraries of their own.
+OUTSIDE_OLD_LIBC = ["-ldl", "-pthread"]
 #: Starts the programs that tests compile, where these are for another system. Tests name them by a Path.
 LAUNCHER = os.environ.get("IBMAD_LAUNCHER", "").split()
 
@@ -38,7 +40,7 @@ def run(*command: Word, check: bool = True, timeout: float = 600, **options: Any
 def compile_c(name: str, *arguments: Word) -> Path:
     output = WORK / "bin" / name
     output.parent.mkdir(parents=True, exist_ok=True)
-    run("cc", *C_FLAGS, f"-I{PREFIX}/include", f"-I{FAKE}", f"-I{PROGRAMS}", "-o", output, *arguments)
+    run("cc", *C_FLAGS, f"-I{PREFIX}/include", f"-I{FAKE}", f"-I{PROGRAMS}", "-o", output, *arguments, *OUTSIDE_OLD_LIBC)
     return output
 
 
@@ -57,7 +59,7 @@ def program(source: str | Path, *libraries: Word) -> Path:
     """Builds a C program against the installed header and library. It finds neither by itself."""
     source = PROGRAMS / source
     name = "-".join([source.stem, *(Path(str(library)).stem for library in libraries)])
-    linked = ["-Wl,--no-as-needed", *libraries, f"-L{PREFIX}/lib", "-libmad", "-libumad", "-pthread"]
+    linked = ["-Wl,--no-as-needed", *libraries, f"-L{PREFIX}/lib", "-libmad", "-libumad"]
     return compile_c(name, source, *linked, "-Wl,-z,lazy")
 
 

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <setjmp.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
 
 #include "fake_umad.h"
 
@@ -46,7 +47,7 @@ static void *ask(void *lid)
 
 static void *be_the_reader(void *lid)
 {
-	reader_id = gettid();
+	reader_id = syscall(SYS_gettid);
 	return ask(lid);
 }
 
@@ -54,7 +55,7 @@ static void wait_in_the_call(void)
 {
 	uint8_t data[320] = { 0 };
 	ib_rpc_t rpc = { .mgtclass = IB_PERFORMANCE_CLASS, .method = IB_MAD_METHOD_GET };
-	waiter_id = gettid();
+	waiter_id = syscall(SYS_gettid);
 	if (is(call, "pma_query_via"))
 		pma_query_via(data, LID(DEAD), 1, 0, 0x12, port);
 	else if (is(call, "sa_rpc_call"))

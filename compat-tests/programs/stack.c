@@ -6,6 +6,7 @@
 #include "check.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 
 #include "fake_umad.h"
 
