@@ -229,7 +229,7 @@ def test_in_a_clean_debian(packages, system):
 
     system.assert_has_the_check()
     assert system.dependency_of("mad_get_field") == {"libibmad5 | libibmad-rs5"}
-    assert system.dependency_of("mad_rpc_open_port2") == {"libibmad5 (>= 56) | libibmad-rs5"}
+    assert system.dependency_of("mad_rpc_open_port2") == {"libibmad5 | libibmad-rs5", "libibmad5 (>= 56) | libibmad-rs5"}
     for node, release in [("MADX_1.0", "0.1.0"), ("MADX_1.1", "0.2.0")]:
         function = next(name for name, its_node in exported(OURS).items() if its_node == node)
         assert f"libibmad-rs5 (>= {release})" in system.dependency_of(function)
