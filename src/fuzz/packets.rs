@@ -142,7 +142,8 @@ impl Host {
         let (policy, tid) =
             Policy::of_blocking_call(input.pick(&[Call::Rpc, Call::RmppRpc]), 0, None);
         let get = submission(BaseVersion::InfiniBand, method::GET, 0);
-        let mut call = Transaction::submitted(get, 0, policy).unwrap();
+        let mut call = Transaction::new(get.class, 0, policy, get.retry);
+        call.load(get).unwrap();
         call.open(&mut wire.at(for_call), tid).unwrap();
 
         let mut host = Self {
