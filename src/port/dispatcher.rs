@@ -100,7 +100,7 @@ impl<T: Transport> Dispatcher<T> {
         Ok(Caller { dispatcher: self, state: Some(state), id, thread, mailbox: own, now })
     }
 
-    #[inline(always)]
+    #[inline]
     fn lock(&self, thread: ThreadId) -> ContendedGuard<'_, State> {
         let state = self.state.lock();
         self.lock_holder.store(thread.0, Relaxed);
@@ -158,7 +158,7 @@ impl State {
 
     /// A flood never leaves the device empty. But it is read in order, so after as many packets as
     /// can have been waiting, those from before the run are through.
-    #[inline(always)]
+    #[inline]
     fn note_packet(&mut self, clock: impl FnOnce() -> Time) {
         let (since, count) = &mut self.unbroken_run;
         *count += 1;
@@ -170,7 +170,7 @@ impl State {
 }
 
 impl<T: Transport> Caller<'_, T> {
-    #[inline(always)]
+    #[inline]
     pub fn state(&mut self) -> &mut State {
         match &mut self.state {
             Some(state) => state,
@@ -198,7 +198,7 @@ impl<T: Transport> Caller<'_, T> {
         self.unlocked(|| transport.send(packet)).map(|()| self.count(Counter::Sent))
     }
 
-    #[inline(always)]
+    #[inline]
     fn count(&mut self, counter: Counter) {
         self.state();
         self.dispatcher.counters.count(counter);
@@ -224,7 +224,7 @@ impl<T: Transport> Caller<'_, T> {
     }
 
     /// The port as this call's machine sees it.
-    #[inline(always)]
+    #[inline]
     pub fn port(&mut self) -> PortState<'_> {
         let (now, mailbox, counters) = (self.now, self.mailbox, &self.dispatcher.counters);
         let State { demux, outbox, .. } = self.state();

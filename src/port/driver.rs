@@ -39,12 +39,12 @@ impl<T: Transport, M: Machine> Driver<T, M> {
         Ok(Self { port, mailbox, opened, machine: Mutex::new(Some(machine)) })
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn enter(&self) -> Result<Caller<'_, T>> {
         self.port.dispatcher.enter(Some(self.mailbox))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn with<R>(
         &self,
         caller: &mut Caller<T>,
