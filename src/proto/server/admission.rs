@@ -8,13 +8,23 @@ use crate::error::{Error, Result};
 use crate::memory::{Id, TryBox, try_with_capacity};
 use crate::proto::machine::PortState;
 use crate::proto::rmpp::{self, Receiver, RmppError, RmppType};
-use crate::wire::rmpp::Header;
+use crate::wire::rmpp::{Header, flag};
 use crate::wire::{Mad, Packet, Peer, method, status};
 
 impl Service {
     pub(super) fn handle_new(&mut self, port: &mut PortState, packet: &mut Packet) {
-        match Header::of(&packet.mad).map(|header| (rmpp::validate(&header), header.segment)) {
-            None | Some((Ok(RmppType::Data), 1)) => {}
+        match Header::of(&packet.mad).map(|header| (rmpp::validate(&header), header)) {
+            None | Some((Ok(RmppType::Data), Header { segment: 1, .. })) => {}
+            // Our last ACK was lost together with the answer. Only with that ACK does the client go
+            // on to its next try, so it is repeated, as a kernel would (`continue_rmpp`).
+            Some((Ok(RmppType::Data), header))
+                if header.has(flag::LAST)
+                    && self.contexts.was_long_and_answered(RequestKey::of(packet)) =>
+            {
+                let window = header.segment.saturating_add(rmpp::WINDOW);
+                let ack = rmpp::ack(&rmpp::reversed(&packet.mad), header.segment, window);
+                return self.turn_away(port, packet, Some(ack), Counter::Duplicates);
+            }
             Some((Ok(_) | Err(RmppError::PeerStopped | RmppError::PeerAborted), _)) => {
                 return port.count(Counter::Dead);
             }

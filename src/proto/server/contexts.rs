@@ -63,6 +63,8 @@ pub struct Contexts {
     /// Those that may have a segment to send.
     to_poll: VecDeque<Id>,
     lately_closed: VecDeque<RequestKey>,
+    /// Those that came by RMPP, and ended with an answer of one MAD.
+    lately_answered: VecDeque<RequestKey>,
 }
 
 impl Contexts {
@@ -90,6 +92,17 @@ impl Contexts {
     /// Whether the context that has just closed was not the first with this key.
     pub fn was_repeat(&self, key: RequestKey) -> bool {
         self.lately_closed.iter().filter(|&&closed| closed == key).nth(1).is_some()
+    }
+
+    pub fn note_plain_answer(&mut self, id: Id) {
+        self.lately_answered.truncate(REMEMBERED - 1);
+        if self.all[id].receiver.is_some() && self.lately_answered.try_reserve(1).is_ok() {
+            self.lately_answered.push_front(self.all[id].key);
+        }
+    }
+
+    pub fn was_long_and_answered(&self, key: RequestKey) -> bool {
+        self.lately_answered.contains(&key)
     }
 
     /// Sets a context's timer, and has it polled, after a step that may have changed it.

@@ -95,6 +95,7 @@ impl Service {
             self.contexts.update(id);
             packet = first.inspect_err(|_| self.free(port, id))?;
         } else {
+            self.contexts.note_plain_answer(id);
             self.free(port, id);
         }
         Ok(Sending { packet, key, is_transfer, follows_ack, began: port.now })

@@ -252,6 +252,22 @@ fn a_long_request_is_acknowledged_and_its_turn_opens_the_answers_window() {
 }
 
 #[test]
+fn the_end_of_a_long_request_is_acknowledged_again_after_its_plain_answer() {
+    let mut bench = Bench::new(1);
+    let segment = |tid, header| with_header(get(2, tid), header);
+    bench.receive(0, segment(1, data(flag::FIRST, 1, 0)));
+    bench.receive(0, segment(1, data(0, 2, 0)));
+    bench.serve(0, segment(1, data(flag::LAST, 3, 25)), 0);
+    bench.sent(0);
+    for (tid, header) in
+        [(1, data(0, 2, 0)), (1, data(flag::LAST, 3, 25)), (2, data(flag::LAST, 3, 25))]
+    {
+        bench.receive(1000, segment(tid, header));
+    }
+    assert_eq!((bench.sent(1000), bench.load()), (vec![(1, 0, Some(ack(3, 67)))], 0));
+}
+
+#[test]
 fn a_request_over_the_limit_is_stopped_and_closing_aborts_the_transfers() {
     let mut bench = Bench::new(9);
     let first = |tid, size: u32| {
