@@ -113,6 +113,9 @@ impl Watched {
             });
             if let Some(last_send) = last_send.filter(|_| outcome.is_err_and(Error::is_timeout)) {
                 let key = (self.lid, self.rules.layout.class.0);
+                // Another queue's may be taken later, though it was sent earlier.
+                let known = world.trace.timeouts.get(&key).map_or(0, |it| it.last_send);
+                let last_send = last_send.max(known);
                 world.trace.timeouts.insert(key, Timeout { last_send, ended: now });
             }
         });

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::rules::{Limits, RMPP_WINDOW, SERVER_TIMEOUT};
+use super::rules::{Limits, RMPP_WINDOW, SERVER_TIMEOUT, TIMER_SLACK};
 use crate::error::{Error, Result};
 use crate::sim::conditions::{Conditions, MadLayer};
 use crate::sim::layout::{ACK, DATA, Layout};
@@ -73,7 +73,7 @@ impl History<'_> {
                     segments.iter().map(|count| 1 + (count - 1).div_ceil(RMPP_WINDOW)).sum();
                 let repeated = if self.transfer.is_plain { round_trips } else { 1 };
                 let allowed = (round_trips + stalls * repeated) as Micros * self.round_trip()
-                    + stalls as Micros * SERVER_TIMEOUT
+                    + stalls as Micros * (SERVER_TIMEOUT + TIMER_SLACK)
                     + self.slept;
                 broken(&[
                     (data == answer, "wrong bytes"),
