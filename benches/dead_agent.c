@@ -8,13 +8,14 @@ enum { ROUNDS = 3 };
 static double time_to_fail(void *library, int timeout_ms)
 {
 	double times[ROUNDS];
-	struct ibmad_port *port = FROM(library, mad_rpc_open_port)(NULL, 0, (int[]){ IB_PERFORMANCE_CLASS }, 1);
 	for (int round = 0; round < ROUNDS; round++) {
+		/* A new port is the C library's best case: the last call's late notice would prolong its wait. */
+		struct ibmad_port *port = FROM(library, mad_rpc_open_port)(NULL, 0, (int[]){ IB_PERFORMANCE_CLASS }, 1);
 		double began = seconds();
 		CHECK(!FROM(library, pma_query_via)((uint8_t[192]){ 0 }, LID(9), 1, timeout_ms, IB_GSI_PORT_COUNTERS, port));
 		times[round] = seconds() - began;
+		FROM(library, mad_rpc_close_port)(port);
 	}
-	FROM(library, mad_rpc_close_port)(port);
 	return median(times, ROUNDS);
 }
 
