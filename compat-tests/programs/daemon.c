@@ -158,11 +158,12 @@ static int run_event_loop(int error)
 	return turns;
 }
 
-static void start_a_reader(void)
+static pthread_t start_a_reader(void)
 {
-	spawn(ask, (void *)DEAD + 99);
+	pthread_t reader = spawn(ask, (void *)DEAD + 99);
 	EVENTUALLY(sends_to[DEAD + 99]);
 	usleep(10000);
+	return reader;
 }
 
 SCENARIO(an_event_loop_does_not_spin_beside_a_waiting_thread)
@@ -174,6 +175,40 @@ SCENARIO(an_event_loop_does_not_spin_beside_a_waiting_thread)
 	submit(DEAD, 1, 1);
 	int turns = run_event_loop(ETIMEDOUT);
 	CHECK(turns <= 20 + 2 * (now_ms() - began));
+}
+
+static void stand_still(int signal) { (void)signal, usleep(80000); }
+
+SCENARIO(an_event_loop_does_not_spin_while_the_reader_waits_for_a_processor)
+{
+	signal(SIGUSR1, stand_still);
+	pthread_kill(start_a_reader(), SIGUSR1);
+	usleep(10000);
+	fake_inject(mad_rpc_portid(port), &(ib_mad_addr_t){ 0 }, (uint8_t[256]){ 1, 1, 1, IB_MAD_METHOD_TRAP }, 256, 0);
+	mad_rpc_set_timeout(port, 30);
+	int64_t began = now_ms();
+	submit(DEAD, 1, 1);
+	int turns = run_event_loop(ETIMEDOUT);
+	CHECK(turns <= 20 + 10 * (now_ms() - began));
+}
+
+static void *keep_looking(void *unused)
+{
+	while (!madx_queue_next(queue, 0))
+		continue;
+	return unused;
+}
+
+SCENARIO(an_event_loop_can_be_cancelled_in_its_pause_for_the_reader)
+{
+	void *result;
+	start_a_reader();
+	submit(DEAD, 1, 1);
+	pthread_t loop = spawn(keep_looking, NULL);
+	EVENTUALLY(sends_to[DEAD]);
+	usleep(5000);
+	CHECK(!pthread_cancel(loop) && !pthread_join(loop, &result) && result == PTHREAD_CANCELED);
+	CHECK(ask((void *)LIVE));
 }
 
 static void *keep_asking(void *lid)

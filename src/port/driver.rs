@@ -2,6 +2,7 @@
 //! what that gives.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Port;
 use super::callers::CallId;
@@ -19,6 +20,7 @@ use crate::wire::Packet;
 /// thread has read the port. The descriptor says nothing of a packet that has been read.
 const LONGEST_POLL: Micros = 100 * MILLISECOND;
 const LONGEST_SHARED_POLL: Micros = 10 * MILLISECOND;
+const PAUSE_FOR_READER: Duration = Duration::from_micros(100);
 /// How many packets are read before the program gets its turn, besides those that are awaited.
 const READ_AHEAD: usize = 64;
 
@@ -154,10 +156,11 @@ impl<T: Transport, M: Machine> Driver<T, M> {
     }
 
     /// An event loop finds the descriptor readable until the thread that reads it has had its turn.
+    /// A mere yield would spin while that thread waits for another processor.
     fn give_way(&self, caller: &mut Caller<T>) {
         let thread = caller.thread;
         if caller.state().callers.is_read_by_other(thread) {
-            caller.unlocked(std::thread::yield_now);
+            caller.unlocked(|| std::thread::sleep(PAUSE_FOR_READER));
         }
     }
 
