@@ -6,6 +6,7 @@ import ctypes
 import errno
 import itertools
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from ctypes import POINTER, byref, c_char, c_char_p, c_int, c_size_t, c_uint, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
@@ -108,6 +109,8 @@ def discover(queue: int) -> dict[tuple[int, int], int]:
 
 
 def main() -> None:
+    # End quietly in a pipe whose reader has left, as C programs do.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-C", dest="device", type=os.fsencode)
     parser.add_argument("-P", dest="port", type=int, default=0)
