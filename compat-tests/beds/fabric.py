@@ -78,12 +78,16 @@ class Fabric:
 def is_waiting(pid: int) -> bool:
     """Whether ibsim's preload has started its thread, and the program has then been asleep for a while."""
 
-    def progress() -> list[str]:
-        return [line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith(("State", "vol"))]
+    def sleeps() -> int | None:
+        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+        state, count = (line.split()[1] for line in lines if line.startswith(("State", "vol")))
+        return int(count) if state == "S" else None
 
-    before = progress()
+    before = sleeps()
     time.sleep(0.1)
-    return len(os.listdir(f"/proc/{pid}/task")) > 1 and "sleeping" in before[0] and progress() == before
+    after = sleeps()
+    # A thread that shares its port looks up every 20 ms.
+    return len(os.listdir(f"/proc/{pid}/task")) > 1 and before is not None and after is not None and after - before <= 6
 
 
 @contextlib.contextmanager

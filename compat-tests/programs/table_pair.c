@@ -7,7 +7,9 @@ int main(int argc, char **argv)
 	CHECK(server_port = mad_rpc_open_port(NULL, 0, classes, 2));
 	if (argc == 1) {
 		spawn(serve_tables, open_table_server(IB_SA_CLASS));
-		return !serve_tables(open_table_server(VENDOR));
+		spawn(serve_tables, open_table_server(VENDOR));
+		/* The test knows by this thread's rest that both serve. Threads that share a port wake often. */
+		return pause();
 	}
 	/* The request's size and the table's. */
 	int sizes[][2] = { { 0, 100000 }, { 0, 0 }, { 0, 1 }, { 0, 200 }, { 300, 5 }, { 100000, 100000 } };
