@@ -6,13 +6,13 @@ CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
 export CARGO_TARGET_DIR
 
-VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+VERSION := $(firstword $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml))
 # The release of the C library whose interface this one offers.
 ABI_VERSION := 5.5.65.0
 BUILT := $(CARGO_TARGET_DIR)/$(if $(CARGO_BUILD_TARGET),$(CARGO_BUILD_TARGET)/)release
 LIBRARY := $(BUILT)/libibmad.so
 ARCHIVE := $(BUILT)/static/libibmad.a
-SOURCES := Cargo.toml Cargo.lock build.rs libibmad.map $(shell find src -name '*.rs')
+SOURCES := Cargo.toml Cargo.lock build.rs libibmad.map $(shell find src crates/ibmad-engine -name Cargo.toml -o -name '*.rs')
 HEADERS := $(wildcard include/infiniband/*.h)
 DIST := $(abspath $(CARGO_TARGET_DIR))/dist
 RELEASE := libibmad-rs-$(VERSION)
@@ -60,10 +60,10 @@ include $(sort $(wildcard make/*.mk))
 
 # One object, in which all but the public names are local, so that it links beside another copy of
 # Rust's runtime. These are weak: with the C library's many objects, a program may define some itself.
-$(ARCHIVE): $(BUILT)/libibmad.a src/umad/static_dlsym.c
+$(ARCHIVE): $(BUILT)/libibmad.a src/static_dlsym.c
 	mkdir -p $(@D)
 	sed -n 's/^[[:space:]]*\([[:alnum:]_]*\);$$/\1/p' libibmad.map > $(@D)/public
-	$(CC) -Wall -Wextra $(CPPFLAGS) $(CFLAGS) -fPIC -fno-lto -c src/umad/static_dlsym.c -o $(@D)/dlsym.o
+	$(CC) -Wall -Wextra $(CPPFLAGS) $(CFLAGS) -fPIC -fno-lto -c src/static_dlsym.c -o $(@D)/dlsym.o
 	$(call binutil,ld) -r --force-group-allocation --gc-sections --wrap=dlsym $$(sed 's/^/-u /' $(@D)/public) \
 		$(@D)/dlsym.o $< -o $(@D)/libibmad.o
 	$(call binutil,objcopy) --keep-global-symbols=$(@D)/public --weaken-symbols=$(@D)/public \

@@ -4,13 +4,16 @@ import graphlib
 import re
 from collections import defaultdict
 
+import pytest
+
 from beds.libraries import ROOT
 
-SOURCE = ROOT / "src"
+ENGINE = ROOT / "crates/ibmad-engine/src"
+C_LAYER = ROOT / "src"
 
 
-def module(file):
-    return tuple(part for part in file.relative_to(SOURCE).with_suffix("").parts if part not in ("mod", "lib"))
+def module(source, file):
+    return tuple(part for part in file.relative_to(source).with_suffix("").parts if part not in ("mod", "lib"))
 
 
 def without_tests(file):
@@ -24,9 +27,10 @@ def paths(text):
     return [path.split("::") for path in re.findall(r"\b(?:crate|super)(?:::\w+)+", text)]
 
 
-def test_no_modules_import_each_other_in_a_circle():
+@pytest.mark.parametrize(("source", "user_and_used"), [(ENGINE, ("port", "proto")), (C_LAYER, ("mad", "boundary"))])
+def test_no_modules_import_each_other_in_a_circle(source, user_and_used):
     """Among the children of each module. A child may use what its parent defines."""
-    files = {module(file): file for file in SOURCE.glob("**/*.rs") if "sim" not in file.parts and file.stem != "tests"}
+    files = {module(source, file): file for file in source.glob("**/*.rs") if "sim" not in file.parts and file.stem != "tests"}
     needs = defaultdict(set)
     for user, file in files.items():
         for path in paths(without_tests(file)):
@@ -35,13 +39,15 @@ def test_no_modules_import_each_other_in_a_circle():
             depth = next((at + 1 for at, (ours, theirs) in enumerate(zip(user, used, strict=False)) if ours != theirs), 0)
             if depth and used[:depth] in files:
                 needs["::".join(user[:depth])].add("::".join(used[:depth]))
-    assert "proto" in needs["port"] and "capi::boundary" in needs["capi::mad"]
+    assert user_and_used[1] in needs[user_and_used[0]]
     graphlib.TopologicalSorter(needs).prepare()
 
 
-def test_each_top_module_uses_only_those_above_it_in_lib_rs():
-    order = re.findall(r"^mod (\w+);", (SOURCE / "lib.rs").read_text(), re.M)
-    for file in SOURCE.glob("**/*.rs"):
-        for user in set(module(file)[:1]) & set(order):
+@pytest.mark.parametrize("source", [ENGINE, C_LAYER])
+def test_each_top_module_uses_only_those_above_it_in_lib_rs(source):
+    order = re.findall(r"^(?:pub )?mod (\w+);", (source / "lib.rs").read_text(), re.M)
+    assert order
+    for file in source.glob("**/*.rs"):
+        for user in set(module(source, file)[:1]) & set(order):
             used = {path[1] for path in paths(without_tests(file)) if path[0] == "crate"}
             assert used <= set(order[: order.index(user) + 1]), file

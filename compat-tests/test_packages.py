@@ -115,7 +115,7 @@ def test_the_hardening_is_that_of_debians_library(files):
 
 
 def test_the_debug_symbols_are_detached_and_found_by_build_id(files):
-    for binary, function, source in [(library_in(files), "madx_queue_open", r"src/capi/.*\.rs"), (files / "usr/bin/ibmad-check", "main", r"main\.c")]:
+    for binary, function, source in [(library_in(files), "madx_queue_open", r"src/madx/.*\.rs"), (files / "usr/bin/ibmad-check", "main", r"main\.c")]:
         assert not re.search(r" \.(debug_info|symtab) ", run("readelf", "--wide", "--sections", binary).stdout)
         identity = build_id(binary)
         detached = files / f"usr/lib/debug/.build-id/{identity[:2]}/{identity[2:]}.debug"

@@ -15,12 +15,12 @@ lint: lint-shell lint-python lint-rust
 
 lint-rust:
 	@scripts/need-packages.sh $(BUILD_PACKAGES)
-	$(CARGO) fmt --check
+	$(CARGO) fmt --check --all
 	$(CARGO) fmt --check --manifest-path fuzz/Cargo.toml
-	$(CARGO) check --locked
+	$(CARGO) check --locked --workspace
 	$(CARGO) check --locked --manifest-path fuzz/Cargo.toml --target-dir $(CARGO_TARGET_DIR) --no-default-features
-	$(CARGO) clippy --locked --all-targets -- -D warnings
-	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
 
 lint-python: $(LINTERS)/bin/mypy
 	$(LINTERS)/bin/ruff check --no-cache --extend-exclude target,vendor
@@ -36,8 +36,8 @@ lint-shell:
 	shellcheck $(sort $(SHELL_SCRIPTS) $(wildcard scripts/*.sh))
 
 unit-tests:
-	$(CARGO) test --locked
-	$(CARGO) test --locked --features model-check handover_model
+	$(CARGO) test --locked --workspace
+	$(CARGO) test --locked -p ibmad-engine --features model-check handover_model
 
 # These two are too slow for CI.
 MUTANTS ?= 200

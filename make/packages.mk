@@ -27,7 +27,7 @@ dist:
 
 # The build that debian/rules and the spec ask for, with debug information to detach.
 for-packages:
-	CARGO_NET_OFFLINE=true CARGO_PROFILE_RELEASE_DEBUG=true RUSTC_BOOTSTRAP=ibmad \
+	CARGO_NET_OFFLINE=true CARGO_PROFILE_RELEASE_DEBUG=true RUSTC_BOOTSTRAP=ibmad,ibmad_engine \
 		$(MAKE) all CRATE_FLAGS='$(STACK_PROTECTOR)' CFLAGS='$(CFLAGS) -g "-ffile-prefix-map=$(CURDIR)=libibmad-rs"'
 	CARGO_NET_OFFLINE=true scripts/licences.sh $(CARGO_TARGET_DIR)/licences
 

@@ -15,7 +15,7 @@ export CARGO_TARGET_DIR=$rust/target RUSTC=$rust/bin/rustc
 # Linking needs only libibumad's soname and the names of its functions.
 stand_in=$CARGO_TARGET_DIR/libibumad
 mkdir -p "$stand_in"
-sed -n 's/.* fn \(umad_[a-z0-9_]*\)(.*/void \1(void) {}/p' src/umad/ffi.rs |
+sed -n 's/.* fn \(umad_[a-z0-9_]*\)(.*/void \1(void) {}/p' crates/ibmad-engine/src/umad/ffi.rs |
 	aarch64-linux-gnu-gcc -shared -Wl,-soname,libibumad.so.3 -o "$stand_in/libibumad.so.3" -x c -
 
 "$rust/bin/cargo" build --release --locked

@@ -1,37 +1,25 @@
-//! `libibmad.so.5`. The C ABI in [`capi`] is the only public interface.
+//! `libibmad.so.5`: pointers, `errno` and the wording of warnings. An entry point converts its
+//! arguments, whose types in [`boundary`] carry the rules for them, and makes one call into
+//! `ibmad_engine`.
 //!
-//! Each module uses only those in the groups above its own; see `docs/architecture.md`.
+//! The doc comment of an entry point is its text in the header. Each file's own comment heads its
+//! family there.
 
-mod counter;
-mod error;
-mod text;
-mod time;
+#![allow(unsafe_code)]
 
-mod field;
-mod memory;
+mod atomic_pair;
+mod log;
 
-mod address;
-mod format;
+mod environment;
+mod report;
 
-mod dump;
-mod wire;
+mod boundary;
 
-mod event;
-mod transport;
+mod mad;
+mod madx;
 
-mod proto;
+mod deprecated;
+mod retired;
 
-mod capture;
-
-mod port;
-#[allow(unsafe_code)]
-mod umad;
-
-#[allow(unsafe_code)]
-mod capi;
-
-#[cfg(all(test, not(feature = "model-check")))]
-mod sim;
-
-#[cfg(all(test, not(feature = "model-check")))]
-mod fuzz;
+#[cfg(test)]
+mod headers;

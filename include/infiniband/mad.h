@@ -2,7 +2,7 @@
  * libibmad: send and receive InfiniBand management datagrams (MADs).
  *
  * SPDX-License-Identifier: MIT
- * Made by `make headers` from include/templates and src/capi; do not edit.
+ * Made by `make headers` from include/templates and src; do not edit.
  */
 #ifndef _MAD_H_
 #define _MAD_H_

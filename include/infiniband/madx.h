@@ -2,7 +2,7 @@
  * What this libibmad adds: many requests in flight, tables of any size, and servers.
  *
  * SPDX-License-Identifier: MIT
- * Made by `make headers` from include/templates and src/capi; do not edit.
+ * Made by `make headers` from include/templates and src; do not edit.
  *
  * A function that can fail gives -1 or NULL, with errno, and prints nothing. The structs that the
  * library hands out only ever grow at the end.

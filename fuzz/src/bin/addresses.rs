@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| ibmad_fuzz::fuzz::addresses::check(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| ibmad_engine::fuzz::addresses::check(bytes));

@@ -1,0 +1,170 @@
+//! Arguments that point to a number of bytes.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::mem::MaybeUninit;
+use std::slice;
+
+use super::entry::required;
+use ibmad_engine::error::{Error, Result};
+use ibmad_engine::proto::class::Data;
+use ibmad_engine::text::Text;
+use ibmad_engine::umad::Buffer;
+use ibmad_engine::wire::{MAD_SIZE, Sink};
+
+/// `void *`: null, or valid for `SIZE` bytes.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Bytes<const SIZE: usize>(*mut c_void);
+
+impl<const SIZE: usize> Bytes<SIZE> {
+    pub fn region(self) -> Region {
+        Region { start: self.0.cast(), len: SIZE }
+    }
+}
+
+/// Some bytes of the caller's, at most one MAD's worth, or none where it passed null.
+#[derive(Clone, Copy)]
+pub struct Region {
+    start: *mut u8,
+    len: usize,
+}
+
+impl Region {
+    /// # Safety
+    /// While the region is used, `start` is null or readable for `len` bytes, and writable too if
+    /// the region is written.
+    pub unsafe fn new<T>(start: *const T, len: usize) -> Self {
+        Self { start: start.cast_mut().cast(), len }
+    }
+
+    /// The caller's pointer, which many calls return.
+    pub fn start<T>(self) -> *mut T {
+        self.start.cast()
+    }
+
+    pub fn required(self) -> Result<Self> {
+        required((!self.start.is_null()).then_some(self))
+    }
+
+    #[inline]
+    pub fn read(self) -> Data {
+        let mut data = Data::zeros(if self.start.is_null() { 0 } else { self.len });
+        self.read_into(&mut data);
+        data
+    }
+
+    /// Copies as much as fits.
+    #[inline]
+    pub fn read_into(self, bytes: &mut [u8]) {
+        if !self.start.is_null() {
+            let len = bytes.len().min(self.len);
+            // SAFETY: the region is readable, and neither it nor `bytes` is shorter than `len`.
+            unsafe { bytes.as_mut_ptr().copy_from_nonoverlapping(self.start, len) };
+        }
+    }
+
+    /// Stores as much of `bytes` as the region holds.
+    #[inline]
+    pub fn write(self, bytes: &[u8]) {
+        if !self.start.is_null() {
+            // SAFETY: the region is writable, and no more than its length is copied.
+            unsafe { self.start.copy_from(bytes.as_ptr(), bytes.len().min(self.len)) };
+        }
+    }
+
+    /// Lets `change` work on a copy, which is written back even if it fails.
+    #[inline]
+    pub fn edit<R>(self, change: impl FnOnce(&mut [u8]) -> Result<R>) -> Result<R> {
+        let mut data = self.read();
+        let outcome = change(&mut data);
+        self.write(&data);
+        outcome
+    }
+}
+
+/// The caller's room for a MAD, which is only written.
+pub struct MadBuffer(*mut u8);
+
+impl MadBuffer {
+    /// # Safety
+    /// While the result is used, `start` is writable for one MAD.
+    pub unsafe fn new(start: *mut u8) -> Self {
+        Self(start)
+    }
+}
+
+impl Sink for MadBuffer {
+    #[inline]
+    fn put(&mut self, offset: usize, bytes: &[u8]) {
+        assert!(offset + bytes.len() <= MAD_SIZE);
+        // SAFETY: the buffer is writable for one MAD, and the bytes end within that.
+        unsafe { self.0.add(offset).copy_from(bytes.as_ptr(), bytes.len()) };
+    }
+}
+
+/// `void *`: null, or a libibumad buffer of `umad_size()` bytes and one MAD.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct UmadPtr(*mut c_void);
+
+impl UmadPtr {
+    pub fn buffer(self) -> Result<Buffer> {
+        // SAFETY: a pointer that is not null is valid for `umad_size()` bytes and one MAD.
+        required((!self.0.is_null()).then(|| unsafe { Buffer::at(self.0) }))
+    }
+
+    /// Or else a zeroed one. That is C memory, because programs also free it with `umad_free`.
+    pub fn or_allocate(self) -> Result<Self> {
+        if !self.0.is_null() {
+            return Ok(self);
+        }
+        // SAFETY: calloc has no precondition, and the size is enough for either `umad_size()`.
+        let start = unsafe { libc::calloc(1, ibmad_engine::umad::BUFFER_SIZE) };
+        if start.is_null() { Err(Error::NoMemory) } else { Ok(Self(start)) }
+    }
+
+    pub fn allocate() -> Result<Self> {
+        Self(std::ptr::null_mut()).or_allocate()
+    }
+
+    pub fn start(self) -> *mut c_void {
+        self.0
+    }
+}
+
+/// The caller's room for text.
+pub struct TextBuffer<'a>(Option<&'a mut [MaybeUninit<u8>]>);
+
+impl TextBuffer<'_> {
+    /// A size of 0 or less gets nothing.
+    ///
+    /// # Safety
+    /// `start` is null, or writable for `size` bytes that nothing else refers to while this lives.
+    pub unsafe fn new(start: *mut c_char, size: c_int) -> Self {
+        let len = size.max(0) as usize;
+        // SAFETY: the pointer is not null, so it is valid for `len` bytes of any content.
+        Self((!start.is_null()).then(|| unsafe { slice::from_raw_parts_mut(start.cast(), len) }))
+    }
+
+    /// Terminates the text even if `write` fails.
+    #[inline]
+    pub fn fill(self, write: impl FnOnce(&mut Text) -> Result<()>) -> Result<()> {
+        let mut outcome = Ok(());
+        Text::fill(required(self.0)?, |text| outcome = write(text));
+        outcome
+    }
+}
+
+/// An input of any length, all of which the call uses.
+///
+/// # Safety
+/// `start` is null, or points to `len` initialised items that do not change while the slice lives.
+pub unsafe fn items<'a, T>(start: *const T, len: usize) -> Result<&'a [T]> {
+    match start.is_null() {
+        _ if len == 0 => Ok(&[]),
+        true => Err(Error::Invalid),
+        false if len > isize::MAX as usize / size_of::<T>() => Err(Error::Invalid),
+        // SAFETY: the pointer is not null, so it points to `len` initialised items.
+        false => Ok(unsafe { slice::from_raw_parts(start, len) }),
+    }
+}

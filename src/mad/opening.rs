@@ -1,0 +1,192 @@
+//! The steps of opening a port, with the warning that each failure has always had.
+//!
+//! They pass cancellation points with descriptors and memory in their hands, so a thread is not
+//! cancelled in them.
+
+use std::ffi::{CStr, c_int};
+use std::sync::Arc;
+
+use super::register::register_client;
+use crate::boundary::{Port, items};
+use crate::log::{Cause, say};
+use crate::{environment, report};
+use ibmad_engine::error::{Error, Result};
+use ibmad_engine::memory::try_arc;
+use ibmad_engine::umad::{self, OpenFailure, PortName, Refusal, Umad, without_cancellation};
+use ibmad_engine::wire::Class;
+
+const TOO_MANY_CLASSES: c_int = 256;
+
+/// The step at which opening failed.
+#[derive(Clone, Copy)]
+enum OpenStep {
+    Classes(c_int),
+    Library,
+    Device { needs_smi: bool, refusal: Refusal },
+    Client(c_int),
+}
+
+pub struct FailedStep(OpenStep, Error);
+
+impl FailedStep {
+    fn at_device(needs_smi: bool, refusal: Refusal) -> Self {
+        Self(OpenStep::Device { needs_smi, refusal }, refusal.error)
+    }
+}
+
+/// What the program asks to have opened.
+pub struct Opening<'a> {
+    pub name: PortName,
+    classes: Result<&'a [c_int], c_int>,
+}
+
+/// A port of a pair.
+pub struct Half {
+    pub port: Arc<Port>,
+    pub name: PortName,
+}
+
+impl Opening<'_> {
+    /// # Safety
+    /// `classes` is null, or holds `count` classes that do not change while the result lives.
+    pub unsafe fn new(
+        device: Option<&CStr>,
+        number: c_int,
+        classes: *const c_int,
+        count: c_int,
+    ) -> Self {
+        let len = usize::try_from(count).ok().filter(|_| count < TOO_MANY_CLASSES);
+        // SAFETY: `classes` is null or holds `count` classes.
+        let classes = len.and_then(|len| unsafe { items(classes, len) }.ok());
+        Self { name: PortName::new(device, number), classes: classes.ok_or(count) }
+    }
+
+    pub fn single(&self) -> Result<Arc<Port>, FailedStep> {
+        without_cancellation(|| {
+            let classes = self.prepare()?;
+            let port = open(&self.name).map_err(|refusal| FailedStep::at_device(false, refusal))?;
+            classes.iter().try_for_each(|&class| add_client(&port, class))?;
+            Ok(port)
+        })
+    }
+
+    /// The SMI half and the GSI half.
+    pub fn pair(&self, needs_smi: bool) -> Result<[Half; 2], FailedStep> {
+        without_cancellation(|| {
+            let classes = self.prepare()?;
+            let [smi, gsi] = self
+                .open_halves(needs_smi)
+                .map_err(|refusal| FailedStep::at_device(needs_smi, refusal))?;
+            let has_smi = smi.port.transport().descriptor() >= 0;
+            for &class in classes {
+                let is_smp = Class::try_from(class).is_ok_and(Class::is_smp);
+                add_client(if is_smp && has_smi { &smi.port } else { &gsi.port }, class)?;
+            }
+            Ok([smi, gsi])
+        })
+    }
+
+    /// Prints the usual warning for a failure, under the entry point's name.
+    pub fn warn(&self, tag: &str, FailedStep(step, error): FailedStep) -> Error {
+        match step {
+            OpenStep::Classes(count) => say!(Warning, tag, "too many classes {count} requested"),
+            OpenStep::Library => say!(Warning, tag, "can't init UMAD library"),
+            OpenStep::Device { .. } => say!(Warning, tag, "can't open UMAD port ({})", self.name),
+            OpenStep::Client(class) => {
+                say!(Warning, tag, "client_register for mgmt {class} failed")
+            }
+        }
+        self.explain(step, error);
+        error
+    }
+
+    /// Ends the process, as `madrpc_init` does when it fails.
+    pub fn exit(&self, FailedStep(step, error): FailedStep) -> ! {
+        let (tag, cause) = ("madrpc_init", Cause(error.errno()));
+        match step {
+            OpenStep::Classes(count) => {
+                say!(Panic, tag, "too many classes {count} requested: {cause}")
+            }
+            OpenStep::Library => say!(Panic, tag, "can't init UMAD library: {cause}"),
+            OpenStep::Device { .. } => {
+                let device = self.name.device_or("(nil)");
+                say!(Panic, tag, "can't open UMAD port ({device}:{}): {cause}", self.name.number);
+            }
+            OpenStep::Client(class) => {
+                say!(Panic, tag, "client_register for mgmt class {class} failed: {cause}")
+            }
+        }
+        self.explain(step, error);
+        std::process::exit(255)
+    }
+
+    /// Adds the cause and the cure, where they can be told.
+    fn explain(&self, step: OpenStep, error: Error) {
+        let failure = || match step {
+            OpenStep::Library => {
+                OpenFailure::to_opening(&self.name, false, Refusal { code: error.errno(), error })
+            }
+            OpenStep::Device { needs_smi, refusal } => {
+                OpenFailure::to_opening(&self.name, needs_smi, refusal)
+            }
+            OpenStep::Client(class) if Class::try_from(class).is_ok_and(Class::is_smp) => {
+                OpenFailure::to_subnet_management(&self.name, error.errno())
+            }
+            OpenStep::Client(_) | OpenStep::Classes(_) => None,
+        };
+        without_cancellation(|| failure().inspect(|it| say!(Warning, "libibmad", "{it}")));
+    }
+
+    fn prepare(&self) -> Result<&[c_int], FailedStep> {
+        let classes =
+            self.classes.map_err(|count| FailedStep(OpenStep::Classes(count), Error::Invalid))?;
+        umad::init().map_err(|error| FailedStep(OpenStep::Library, error))?;
+        environment::apply_retries();
+        Ok(classes)
+    }
+
+    fn open_halves(&self, needs_smi: bool) -> Result<[Half; 2], Refusal> {
+        let warn = |what: &str, name: &PortName, refusal: Refusal| {
+            let cause = Cause(refusal.code);
+            say!(Warning, "get_smi_gsi_pair", "Can't open {what}UMAD port ({cause}) ({name})");
+            refusal
+        };
+        let open_half = |name: Option<PortName>| match name {
+            Some(name) => (open(&name), name),
+            None => (Err(Refusal::NO_DEVICE), PortName::NONE),
+        };
+        let pair = self.name.pair(needs_smi).map_err(|refusal| warn("", &self.name, refusal))?;
+        let smi = match open_half(pair.smi) {
+            (Ok(port), name) => Half { port, name },
+            (Err(refusal), name) if needs_smi => return Err(warn("SMI ", &name, refusal)),
+            // Callers set its timeout and its M_Key without looking.
+            (Err(refusal), name) => Half { port: port_on(Umad::unopened(refusal))?, name },
+        };
+        let (gsi, name) = open_half(pair.gsi);
+        Ok([smi, Half { port: gsi.map_err(|refusal| warn("GSI ", &name, refusal))?, name }])
+    }
+}
+
+fn open(name: &PortName) -> Result<Arc<Port>, Refusal> {
+    let mut device = Umad::open(name)?;
+    environment::with_capture_name(|file| {
+        environment::capture_limit().inspect(|&size| device.capture_to(file, size));
+    });
+    port_on(device)
+}
+
+fn port_on(device: Umad) -> Result<Arc<Port>, Refusal> {
+    // A frame of its own, so that its copies of the port take no stack while that is being made.
+    #[inline(never)]
+    fn share(port: Result<Port>) -> Result<Arc<Port>, Refusal> {
+        port.and_then(try_arc).map_err(|_| Refusal::NO_MEMORY)
+    }
+    share(Port::new(device, report::event))
+}
+
+fn add_client(port: &Port, class: c_int) -> Result<(), FailedStep> {
+    let added = Class::try_from(class).and_then(|known| {
+        register_client(class, known.usual_rmpp_version(), |client| port.register(client))
+    });
+    added.map(drop).map_err(|error| FailedStep(OpenStep::Client(class), error))
+}

@@ -1,0 +1,68 @@
+//! Vendor classes and baseboard management
+//!
+//! Get, Set and Trap wait for the reply, which replaces the data; other methods are sent once. The
+//! address needs a LID; it gets QP 1, and the default Q_Key where it has 0.
+
+use std::ffi::c_void;
+
+use super::messages::warn_of_send;
+use crate::boundary::{
+    BaseboardCall, Bytes, Handle, In, Port, Region, VendorCall, io_entry, required,
+};
+use ibmad_engine::address::PortId;
+use ibmad_engine::error::Result;
+use ibmad_engine::proto::class::vendor::{BASEBOARD_DATA_SIZE, VendorClass, is_answered};
+use ibmad_engine::proto::class::{Data, Operation};
+
+/// Makes a call in a vendor class, without following redirects.
+///
+/// `data` holds 232 bytes in range 1 (0x09 to 0x0f) and 216 in range 2 (0x30 to 0x4f). Returns
+/// `data`, or NULL with errno as mad_rpc_rmpp(); any other class is EINVAL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ib_vendor_call_via(
+    data: *mut c_void,
+    portid: Option<&mut PortId>,
+    call: In<VendorCall>,
+    srcport: Handle<Port>,
+) -> *mut u8 {
+    io_entry(|| {
+        let (port, to, call) = (srcport.hold()?, required(portid)?, required(call)?);
+        let class = VendorClass::new(call.class)?;
+        // SAFETY: `data` is null or holds the class's data: 232 bytes in range 1, 216 in range 2.
+        let buffer = unsafe { Region::new(data, class.data_size()) };
+        let operation = Operation::new(call.method, call.attribute, call.modifier, call.timeout_ms);
+        conclude(
+            buffer,
+            operation,
+            port.call_vendor(to, class, operation, call.oui, &buffer.read()),
+        )
+    })
+}
+
+/// Makes a baseboard management call with the 192 bytes at `data`, following redirects.
+///
+/// Returns `data`, or NULL with errno as mad_rpc().
+#[unsafe(no_mangle)]
+pub extern "C" fn bm_call_via(
+    data: Bytes<BASEBOARD_DATA_SIZE>,
+    portid: Option<&mut PortId>,
+    call: In<BaseboardCall>,
+    srcport: Handle<Port>,
+) -> *mut u8 {
+    io_entry(|| {
+        let (port, to, call) = (srcport.hold()?, required(portid)?, required(call)?);
+        let buffer = data.region().required()?;
+        let operation = Operation::new(call.method, call.attribute, call.modifier, call.timeout_ms);
+        conclude(buffer, operation, port.call_baseboard(to, operation, call.b_key, &buffer.read()))
+    })
+}
+
+/// Only a reply changes the buffer. A call that waits has warned of its own failure.
+fn conclude(buffer: Region, operation: Operation, reply: Result<Option<Data>>) -> Result<*mut u8> {
+    match &reply {
+        Ok(Some(data)) => buffer.write(data),
+        Err(error) if !is_answered(operation) => warn_of_send(error),
+        _ => {}
+    }
+    reply.map(|_| buffer.start())
+}
