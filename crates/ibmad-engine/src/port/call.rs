@@ -70,7 +70,6 @@ impl<T: Transport> Port<T> {
     }
 
     /// The counter query has a copy of its own, in which its class and policy are constants.
-    #[inline(always)]
     pub(super) fn inlined_call(
         &self,
         call: Call,
@@ -108,7 +107,6 @@ impl<T: Transport> Port<T> {
     }
 
     /// Feeds a transaction until it ends. `tid` gets the first that it goes out under.
-    #[inline(always)]
     pub(super) fn run(
         &self,
         call: &mut BlockingCall,
@@ -128,27 +126,21 @@ impl<T: Transport> Port<T> {
     }
 
     /// Sends what is due, and waits for a packet or the timer.
-    #[inline(always)]
     fn advance(&self, caller: &mut Caller<T>, call: &mut BlockingCall) -> Progress {
         let BlockingCall { transaction, packet, listener, .. } = call;
         let has_packet = transaction.poll_request(&mut caller.port())?;
         let timer = transaction.poll_timeout();
         let arrived = if has_packet {
-            let after = caller.send_and_read(
-                packet,
-                timer,
-                #[inline(always)]
-                || {
-                    listener(&match transaction.poll_milestone() {
-                        Some(Milestone::Retried { earlier }) => {
-                            let timeout_ms = transaction.tries().policy().timeout_ms;
-                            Event::Retrying { earlier, timeout_ms }
-                        }
-                        _ => Event::Asking(transaction.request_mut()),
-                    });
-                    self.transport().send(transaction.request_mut())
-                },
-            );
+            let after = caller.send_and_read(packet, timer, || {
+                listener(&match transaction.poll_milestone() {
+                    Some(Milestone::Retried { earlier }) => {
+                        let timeout_ms = transaction.tries().policy().timeout_ms;
+                        Event::Retrying { earlier, timeout_ms }
+                    }
+                    _ => Event::Asking(transaction.request_mut()),
+                });
+                self.transport().send(transaction.request_mut())
+            });
             match after {
                 AfterSend::Read(Ok(true)) => Ok(true),
                 AfterSend::Read(nothing) => {
@@ -180,7 +172,6 @@ impl<T: Transport> Port<T> {
     }
 }
 
-#[inline(always)]
 fn handle_packet<T: Transport>(caller: &mut Caller<T>, call: &mut BlockingCall) -> Progress {
     let BlockingCall { transaction, to, packet, listener } = call;
     if packet.is_timeout_notice() {

@@ -77,7 +77,6 @@ impl<T: Transport> Dispatcher<T> {
     ///
     /// It fails in a signal handler that has interrupted this thread under the lock, where it
     /// would wait for ever.
-    #[inline(always)]
     pub fn enter(&self, mailbox: Option<MailboxId>) -> Result<Caller<'_, T>> {
         let thread = self.transport.thread();
         if self.lock_holder.load(Relaxed) == thread.0 {
@@ -107,7 +106,6 @@ impl<T: Transport> Dispatcher<T> {
         state
     }
 
-    #[inline(always)]
     fn unlock(&self, mut state: ContendedGuard<'_, State>) {
         let to_wake = state.callers.take_wakes();
         self.lock_holder.store(0, Relaxed);
@@ -178,7 +176,6 @@ impl<T: Transport> Caller<'_, T> {
         }
     }
 
-    #[inline(always)]
     fn unlock(&mut self) {
         if let Some(state) = self.state.take() {
             self.dispatcher.unlock(state);
@@ -275,7 +272,6 @@ impl<T: Transport> Caller<'_, T> {
 
     /// Runs `send` with no lock held. If that is prompt and nobody else reads, it reads once before
     /// it takes the lock again, which is all that most blocking calls need.
-    #[inline(always)]
     pub fn send_and_read(
         &mut self,
         packet: &mut Packet,
@@ -324,7 +320,6 @@ impl<T: Transport> Caller<'_, T> {
         self.state().demux.collect(mailbox).map(|mail| *packet = mail).is_some()
     }
 
-    #[inline(always)]
     fn read(&mut self, packet: &mut Packet, end: Time) -> Result<bool> {
         let (id, began, transport) = (self.id, self.now, &self.dispatcher.transport);
         self.unlock();
@@ -342,7 +337,6 @@ impl<T: Transport> Caller<'_, T> {
     }
 
     /// Says whether a packet that has been read is this call's, and delivers it if not.
-    #[inline(always)]
     fn sort(&mut self, packet: &mut Packet) -> bool {
         let (own, dispatcher, state) = (self.mailbox, self.dispatcher, self.state());
         dispatcher.counters.count(Counter::Received);

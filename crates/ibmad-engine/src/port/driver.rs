@@ -1,7 +1,6 @@
 //! The loop behind a queue or a server: it feeds packets and the time to a state machine, and sends
 //! what that gives.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::Port;
@@ -9,6 +8,7 @@ use super::callers::CallId;
 use super::dispatcher::Caller;
 use super::sync::Mutex;
 use crate::error::{Error, Result};
+use crate::memory::Arc;
 use crate::proto::demux::{MailboxId, UNCLAIMED};
 use crate::proto::machine::{Machine, PortState, Readiness};
 use crate::proto::tid::TidKey;

@@ -86,7 +86,6 @@ impl<T: Transport> Port<T> {
     }
 
     /// Lays a request out in an empty packet, ready to send.
-    #[inline(always)]
     fn compose(
         &self,
         packet: &mut Packet,

@@ -1,11 +1,10 @@
 //! Many requests in flight on one port. A call for one whole reply is a queue of one.
 
-use std::sync::Arc;
-
 use super::Port;
 use super::driver::Driver;
 use crate::address::PortId;
 use crate::error::{Error, Result};
+use crate::memory::Arc;
 use crate::proto::queue::{Completion, Options, Scheduler};
 use crate::proto::transaction::Submission;
 use crate::transport::Transport;

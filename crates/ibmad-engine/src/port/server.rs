@@ -1,11 +1,10 @@
 //! A server for one class: it hands requests to the program, and delivers answers of any length.
 
-use std::sync::Arc;
-
 use super::Port;
 use super::dispatcher::Caller;
 use super::driver::Driver;
 use crate::error::{Errno, Error, Result};
+use crate::memory::Arc;
 use crate::proto::server::{Answer, Incoming, Options, Response, Selection, Service};
 use crate::time::Time;
 use crate::transport::Transport;

@@ -144,7 +144,6 @@ impl Demux {
     }
 
     /// Has the replies to a request delivered to its owner, and returns the TID to send it with.
-    #[inline(always)]
     pub fn claim(
         &mut self,
         now: Time,
@@ -190,7 +189,6 @@ impl Demux {
     }
 
     /// The mailbox that a packet belongs in, or the counter under which it is thrown away.
-    #[inline(always)]
     pub fn sort(&mut self, packet: &Packet) -> Result<MailboxId, Counter> {
         if packet.len < COMMON_HEADER {
             return Err(Counter::Dropped);

@@ -1,7 +1,7 @@
 //! The virtual clock, the links, and the devices through which ports reach them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+
 use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
@@ -14,6 +14,7 @@ use super::nodes;
 use super::oracle::Limits;
 use super::trace::{Trace, Transmission};
 use crate::error::Result;
+use crate::memory::Arc;
 use crate::port::{Port, Queue};
 use crate::proto::queue::Options;
 use crate::time::{self, Micros, Time};

@@ -1,7 +1,6 @@
 //! Queues on any network, alone and beside other users of their port.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use fastrand::Rng;
 
@@ -12,6 +11,7 @@ use super::nodes::{self, Query};
 use super::oracle::{Caller, Limits, Watched};
 use super::{for_each_seed, without_leaking};
 use crate::error::{Error, Result};
+use crate::memory::Arc;
 use crate::port::Queue;
 use crate::proto::queue::{Completion, Options};
 use crate::time::{self, Time};

@@ -244,7 +244,6 @@ impl Transport for Umad {
         })
     }
 
-    #[inline(always)]
     fn send(&self, packet: &mut Packet) -> Result<()> {
         // Taken first, because another thread may record the reply before this one goes on.
         let when = self.capture.as_ref().map(|_| SystemTime::now());
@@ -261,7 +260,6 @@ impl Transport for Umad {
         Ok(())
     }
 
-    #[inline(always)]
     fn receive(&self, packet: &mut Packet, timeout_ms: i32) -> Result<bool> {
         let (descriptor, mut length) = (self.descriptor(), MAD_SIZE as c_int);
         // Before the wait, which may never return.

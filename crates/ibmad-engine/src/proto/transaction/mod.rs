@@ -141,7 +141,6 @@ impl Transaction {
     }
 
     /// Claims a TID, and returns it. [`Self::close`] releases it.
-    #[inline(always)]
     pub fn open(&mut self, port: &mut PortState, wanted: WantedTid) -> Result<u64> {
         let tid = self.tids.claim(port, wanted)?;
         self.request.mad.set_tid(tid);
@@ -152,7 +151,6 @@ impl Transaction {
     }
 
     /// `error` is the one that ended it, if any.
-    #[inline(always)]
     pub fn close(&mut self, port: &mut PortState, error: Option<Error>) {
         if error.is_some_and(Error::is_timeout) {
             port.count(Counter::Timeouts);
@@ -202,7 +200,6 @@ impl Transaction {
     }
 
     /// The same for a request of one MAD, which the owner then sends from [`Self::request_mut`].
-    #[inline(always)]
     pub fn poll_request(&mut self, port: &mut PortState) -> Result<bool> {
         if !matches!(self.phase, Phase::Asking) || !self.tries.wants_to_send() {
             return Ok(false);
@@ -288,7 +285,6 @@ impl Transaction {
     }
 
     /// Takes a response or a timeout notice from the owner's mailbox.
-    #[inline(always)]
     pub fn handle_packet(&mut self, port: &mut PortState, packet: &mut Packet) -> Progress {
         if !self.tids.note_arrival(packet) {
             return stale(port);
@@ -431,7 +427,6 @@ impl Transaction {
         Ok(())
     }
 
-    #[inline(always)]
     fn start_try(&mut self, port: &mut PortState) -> Result<()> {
         if self.retry_is_due() {
             port.count(Counter::Retries);

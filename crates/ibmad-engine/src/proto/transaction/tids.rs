@@ -38,7 +38,6 @@ impl Tids {
     }
 
     /// Makes a new TID the current one, and keeps as many of the others as there is room for.
-    #[inline(always)]
     pub fn claim(&mut self, port: &mut PortState, wanted: WantedTid) -> Result<u64> {
         let owner = Owner { mailbox: port.mailbox, request: self.request };
         let tid = port.demux.claim(port.now, owner, self.class, wanted)?;
@@ -51,7 +50,6 @@ impl Tids {
     }
 
     /// Releases all but the latest `count`.
-    #[inline(always)]
     pub fn keep(&mut self, port: &mut PortState, count: usize) {
         while self.len > count {
             self.len -= 1;
