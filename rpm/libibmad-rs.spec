@@ -4,7 +4,7 @@
 %global private_includedir %{_includedir}/%{name}
 
 Name:           libibmad-rs
-Version:        0.2.0
+Version:        0.3.0
 Release:        1%{?dist}
 Summary:        Drop-in library for InfiniBand management datagrams
 # The Unicode tables come with Rust's standard library.
