@@ -26,12 +26,13 @@ class Packet:
     qp: int
     pkey: int
     has_grh: bool
+    sl: int
     mad: bytes
 
     @classmethod
     def parse(cls, line: str) -> "Packet":
-        time_ms, adapter, lid, qp, pkey, has_grh, mad = line.split()
-        return cls(int(time_ms), adapter, int(lid), int(qp), int(pkey), has_grh == "1", bytes.fromhex(mad))
+        time_ms, adapter, lid, qp, pkey, has_grh, sl, mad = line.split()
+        return cls(int(time_ms), adapter, int(lid), int(qp), int(pkey), has_grh == "1", int(sl), bytes.fromhex(mad))
 
     @property
     def mgmt_class(self) -> int:
@@ -77,6 +78,10 @@ class Adapters:
     def unplug(self, adapter: str) -> None:
         self.bridge.tell(f"unplug {adapter}", "done")
 
+    def replug(self, adapter: str) -> None:
+        """Registers an unplugged adapter again, as its driver does after a reset."""
+        self.bridge.tell(f"replug {adapter}", "done")
+
     def assert_passes_unplugging(self, adapter: str, source: str, scenario: str, **settings: str) -> None:
         """For a scenario that says when its adapter is to be unplugged."""
         with self.guest.background(OURS, program(source), scenario, env=settings) as running:
@@ -103,6 +108,14 @@ class Adapters:
     def dead_agent(self, lid: int, mgmt_class: int) -> contextlib.AbstractContextManager[None]:
         """Loses every packet of a class to a LID."""
         return self.ordered(f"silence {lid} {mgmt_class}", f"revive {lid} {mgmt_class}")
+
+    def blocking(self, adapter: str, mgmt_class: int) -> contextlib.AbstractContextManager[None]:
+        """Loses every packet of a class that the adapter sends. Class 0x01 is SMPs by LID, and 0x81 directed ones."""
+        return self.ordered(f"block {adapter} {mgmt_class}", f"unblock {adapter} {mgmt_class}")
+
+    def only_partition(self, adapter: str, pkey: int) -> contextlib.AbstractContextManager[None]:
+        """Loses what the adapter sends with any other P_Key, except SMPs, which belong to no partition."""
+        return self.ordered(f"partition {adapter} {pkey}", f"partition {adapter} 0")
 
     @contextlib.contextmanager
     def recording(self, adapter: str) -> Iterator[list[Packet]]:

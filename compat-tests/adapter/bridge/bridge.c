@@ -7,7 +7,9 @@
  *   faults ADAPTER LOSS_PERCENT DUPLICATE_PERCENT DELAY_MS   for the packets that the adapter receives
  *   lose ADAPTER CLASS BITS                                  which of the next 64 of a class it does not receive
  *   silence LID CLASS, revive LID CLASS                      whether packets of that class to that LID are lost
- *   unplug ADAPTER
+ *   block ADAPTER CLASS, unblock ADAPTER CLASS               whether all that it sends of that class is lost
+ *   partition ADAPTER PKEY                                   what it sends to QP1 with another P_Key is lost; 0 ends that
+ *   unplug ADAPTER, replug ADAPTER                           removes the device, or registers it again
  *   record FILE, record                                      begins or ends a list of what the adapters send
  */
 #include <err.h>
@@ -100,13 +102,29 @@ static void deliver_what_is_due(struct adapter *adapter)
 
 static void record(const struct adapter *from, const struct vib_packet *packet)
 {
-	fprintf(recording, "%ld %s %u %u %u %u ", now_ms(), from->port.name, packet->lid, packet->qp,
-		from->port.pkeys[packet->pkey_index], packet->has_grh);
+	fprintf(recording, "%ld %s %u %u %u %u %u ", now_ms(), from->port.name, packet->lid, packet->qp,
+		from->port.pkeys[packet->pkey_index], packet->has_grh, packet->sl);
 	for (int i = 0; i < packet->size; i++) {
 		putc_unlocked("0123456789abcdef"[packet->mad[i] >> 4], recording);
 		putc_unlocked("0123456789abcdef"[packet->mad[i] & 15], recording);
 	}
 	putc('\n', recording);
+}
+
+/* An SMP for the adapter's own agent never reaches the cable, so a blocked class does not stop it. */
+static bool is_lost_on_sending(const struct adapter *from, const struct vib_message *message)
+{
+	const struct vib_packet *packet = &message->packet;
+	bool is_in_other_partition = from->only_pkey && (from->port.pkeys[packet->pkey_index] ^ from->only_pkey) & ~FULL_MEMBER;
+	return is_silent[packet->lid][packet->mad[CLASS]] || (message->kind == VIB_PACKET && from->is_blocked[packet->mad[CLASS]]) ||
+	       (packet->qp && is_in_other_partition);
+}
+
+static void connect_wire(struct adapter *adapter)
+{
+	if ((adapter->wire = open("/dev/vib", O_RDWR)) < 0)
+		err(1, "/dev/vib");
+	update_port(adapter);
 }
 
 static void take_one_message(struct adapter *from)
@@ -122,7 +140,7 @@ static void take_one_message(struct adapter *from)
 		return;
 	if (recording)
 		record(from, &message.packet);
-	if (!is_silent[message.packet.lid][message.packet.mad[CLASS]])
+	if (!is_lost_on_sending(from, &message))
 		fabric->carry(from, &message);
 }
 
@@ -138,7 +156,7 @@ static void obey_one_line(void)
 {
 	char line[1000], word[sizeof line];
 	int loss, duplicates, delay_ms;
-	__u16 lid;
+	__u16 lid, pkey;
 	__u8 class;
 	__u64 losses;
 	if (!fgets(line, sizeof line, stdin))
@@ -154,6 +172,14 @@ static void obey_one_line(void)
 		is_silent[lid][class] = true;
 	} else if (sscanf(line, "revive %hu %hhu", &lid, &class) == 2) {
 		is_silent[lid][class] = false;
+	} else if (sscanf(line, "block %s %hhu", word, &class) == 2) {
+		named(word)->is_blocked[class] = true;
+	} else if (sscanf(line, "unblock %s %hhu", word, &class) == 2) {
+		named(word)->is_blocked[class] = false;
+	} else if (sscanf(line, "partition %s %hu", word, &pkey) == 2) {
+		named(word)->only_pkey = pkey;
+	} else if (sscanf(line, "replug %s", word) == 1 && named(word)->wire < 0) {
+		connect_wire(named(word));
 	} else if (sscanf(line, "unplug %s", word) == 1) {
 		close(named(word)->wire);
 		named(word)->wire = -1;
@@ -177,9 +203,7 @@ static void plug_in(struct adapter *adapter, char *argument)
 	strcpy(adapter->port.name, name);
 	adapter->port.link = fabric == &omni_path ? VIB_OMNI_PATH : strstr(name, "vf") ? VIB_VIRTUAL_FUNCTION : VIB_INFINIBAND;
 	fabric->attach(adapter, argument);
-	if ((adapter->wire = open("/dev/vib", O_RDWR)) < 0)
-		err(1, "/dev/vib");
-	update_port(adapter);
+	connect_wire(adapter);
 }
 
 /* Waits for work, until `wake_ms` at most, and does one round of it. */

@@ -20,6 +20,8 @@ extern struct adapter {
 	int loss_percent, duplicate_percent, delay_ms;
 	__u8 losing_class;
 	__u64 losses; /* a bit for each of the next packets of that class, the first lowest */
+	bool is_blocked[1 << 8]; /* by class, for the packets that the adapter sends */
+	__u16 only_pkey;         /* the one partition in which its packets reach a QP1, or 0 for any */
 	struct delayed *delayed, **delayed_end;
 } adapters[MOST_ADAPTERS];
 
