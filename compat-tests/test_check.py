@@ -139,7 +139,7 @@ def test_a_thousand_hosts_take_a_bounded_sample(tmp_path):
 def test_agents_that_never_answer_give_no_data(fabric):
     done = check(fabric, *FAST, "-t", 200, env={"LD_PRELOAD": str(shared_object(PROGRAMS / "silent_node.c")), "SILENT_CLASS": "4"})
     assert (done.returncode, list(checks(done, "no data"))) == (0, ["counters", "queued sweep"]), done.stdout
-    assert checks(done, "no data")["counters"].startswith("8 questions,") and "2 of 12 checks had no data" in facts(done)["Verdict"]
+    assert checks(done, "no data")["counters"].startswith("8 questions,") and "2 of 13 checks had no data" in facts(done)["Verdict"]
 
 
 @pytest.mark.parametrize("libdir", ["lib/x86_64-linux-gnu", "lib64/libibmad-rs"], ids=["diverted", "folder_of_its_own"])
@@ -190,7 +190,7 @@ def test_a_broken_installation_is_not_passed_over(fabric, tmp_path):
     program = shutil.copy(IBMAD_CHECK, tmp_path / "bin")
     assert_could_not_run(check(fabric, program=program), "name it with --library")
     (tmp_path / "lib/libibmad.so.5").touch()
-    assert_could_not_run(check(fabric, program=program, env={"LD_LIBRARY_PATH": str(OURS.path.parent)}), "cannot load .*too short")
+    assert_could_not_run(check(fabric, program=program, env={"LD_LIBRARY_PATH": str(OURS.path.parent)}), "cannot load .*not an ELF library")
 
 
 @pytest.mark.parametrize("arguments", ["-P 256", "-P -1", "-n 0", "-t 1s", f"-y {M_KEY}99", "-C " + "x" * 20, "-q", "5"])

@@ -4,12 +4,12 @@ import functools
 import re
 from pathlib import Path
 
-from .libraries import PREFIX, PROGRAMS, Result, compile_c
+from .libraries import PREFIX, PROGRAMS, ROOT, WORK, Result, compile_c, run
 
 IBMAD_CHECK = PREFIX / "bin/ibmad-check"
 CHECKS = [
-    "libraries", "open", "sample", "local port", "SMPs by route", "SMPs by LID", "counters", "fields and text", "paths",
-    "absent node", "queued sweep", "SA table",
+    "exports", "libraries", "open", "sample", "local port", "SMPs by route", "SMPs by LID", "counters", "fields and text",
+    "paths", "absent node", "queued sweep", "SA table",
 ]
 GET, GET_TABLE = 0x01, 0x12
 #: The class and method of everything that it may send.
@@ -38,5 +38,8 @@ def assert_could_not_run(done: Result, cause: str) -> None:
 
 @functools.cache
 def spoiled_library() -> Path:
-    linked = ["-Wl,--no-as-needed", f"-L{PREFIX}/lib", f"-Wl,-rpath,{PREFIX}/lib", "-libmad"]
-    return compile_c("spoiled.so", "-shared", "-fPIC", PROGRAMS / "spoiled.c", *linked)
+    source, archive = PROGRAMS / "spoiled.c", WORK / "spoiled.a"
+    wrapped = set(re.findall(r"REAL\((\w+)\)\(", source.read_text()))
+    run("objcopy", *(f"--redefine-sym={name}=real_{name}" for name in wrapped), PREFIX / "lib/libibmad.a", archive)
+    as_ours = f"-Wl,-soname,libibmad.so.5,--version-script={ROOT}/libibmad.map"
+    return compile_c("spoiled.so", "-shared", "-fPIC", source, as_ours, archive, "-libumad")

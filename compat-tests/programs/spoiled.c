@@ -1,11 +1,13 @@
-/* A library that is linked to ours and passes for it, with the one fault that $SPOIL names. */
+/*
+ * Linked with our static library, this makes a libibmad.so.5 with the one fault that $SPOIL names.
+ * beds/check.py first puts "real_" before the name of each function that is wrapped here.
+ */
 #define _GNU_SOURCE
-#include <dlfcn.h>
 #include <infiniband/madx.h>
 #include <signal.h>
 #include <stdbool.h>
 
-#define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
+#define REAL(name) ({ extern __typeof__(name) real_##name; real_##name; })
 
 static bool spoils(const char *fault)
 {

@@ -19,15 +19,24 @@ static _Noreturn void fail(const char *check, const struct library *library)
 	finish_report();
 }
 
+static void find_libraries(void)
+{
+	bool has_ours = find_our_library(), has_theirs = find_c_library();
+	if (!has_ours || !has_theirs)
+		cannot_run("%s", has_ours ? c_library.trouble : our_library.trouble);
+}
+
 static void load_libraries(void)
 {
 	static const char name[] = "libraries";
-	/* Otherwise a worker that cannot start would be taken for a library that fails. */
+	/* Without this test, a worker that cannot start would be taken for a library that fails. */
 	if (access(THIS_PROGRAM, X_OK))
 		cannot_run("cannot start " THIS_PROGRAM ": %m; is /proc mounted?");
-	enum outcome ours = find_our_library(), theirs = find_c_library();
-	if (ours == REFUSED || theirs == REFUSED)
-		cannot_run("%s", ours == REFUSED ? our_library.trouble : c_library.trouble);
+	enum outcome ours = load_library(&our_library), theirs = load_library(&c_library);
+	if (ours == REFUSED || theirs == REFUSED) {
+		const struct library *refused = ours == REFUSED ? &our_library : &c_library;
+		cannot_run("cannot load %s: %s", refused->path, refused->trouble);
+	}
 	if (ours == WORKER_LOST || theirs == WORKER_LOST)
 		fail(name, ours == WORKER_LOST ? &our_library : &c_library);
 	report_check(name, PASSED, "the loader binds each process to its own library, named below");
@@ -62,6 +71,9 @@ int main(int argc, char **argv)
 	read_options(argc, argv);
 	/* If it was inherited as ignored, waitpid() could not tell how a worker ended. */
 	signal(SIGCHLD, SIG_DFL);
+	find_libraries();
+	if (!check_exports() || options.checks_only_exports)
+		finish_report();
 	load_libraries();
 	open_ports();
 	struct sample sample = take_sample();

@@ -18,6 +18,7 @@ static const char usage[] =
 	"  -y, --m_key KEY        the M_Key, where the fabric needs one for reading\n"
 	"  -n, --nodes COUNT      the most nodes in the sample (64)\n"
 	"  -r, --rate COUNT       requests a second (250)\n"
+	"      --exports          only compare soname, version nodes and symbols; needs no adapter\n"
 	"      --library FILE     the replacement, if not the one installed with this program\n"
 	"      --c-library FILE   the C library, if not the system's\n"
 	"      --names            show the GUID and description of a node whose answers differ\n"
@@ -54,7 +55,7 @@ static void choose_device(const char *name)
 
 void read_options(int argc, char **argv)
 {
-	enum { OUR_LIBRARY = 256, C_LIBRARY, NAMES };
+	enum { OUR_LIBRARY = 256, C_LIBRARY, NAMES, EXPORTS };
 	static const struct option long_options[] = {
 		{ "Ca", required_argument, NULL, 'C' },
 		{ "Port", required_argument, NULL, 'P' },
@@ -62,6 +63,7 @@ void read_options(int argc, char **argv)
 		{ "m_key", required_argument, NULL, 'y' },
 		{ "nodes", required_argument, NULL, 'n' },
 		{ "rate", required_argument, NULL, 'r' },
+		{ "exports", no_argument, NULL, EXPORTS },
 		{ "library", required_argument, NULL, OUR_LIBRARY },
 		{ "c-library", required_argument, NULL, C_LIBRARY },
 		{ "names", no_argument, NULL, NAMES },
@@ -80,6 +82,7 @@ void read_options(int argc, char **argv)
 			break;
 		case 'n': options.nodes = number(option, 1, 4096); break;
 		case 'r': options.rate = number(option, 1, 100000); break;
+		case EXPORTS: options.checks_only_exports = true; break;
 		case OUR_LIBRARY: options.our_library = optarg; break;
 		case C_LIBRARY: options.c_library = optarg; break;
 		case NAMES: options.shows_names = true; break;

@@ -10,7 +10,7 @@ extern struct options {
 	size_t nodes;
 	unsigned rate; /* requests a second */
 	const char *our_library, *c_library; /* null to search */
-	bool shows_names, is_verbose;
+	bool checks_only_exports, shows_names, is_verbose;
 } options;
 
 /* Exits after --help or a mistake. */

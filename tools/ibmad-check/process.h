@@ -2,6 +2,7 @@
 #ifndef PROCESS_H
 #define PROCESS_H
 
+#include "exports.h"
 #include "messages.h"
 
 #define THIS_PROGRAM "/proc/self/exe"
@@ -9,6 +10,7 @@
 struct library {
 	const char *name; /* as the report calls it */
 	char path[PATH_MAX];
+	struct exports exports; /* Its `file` is null until the library has been found. */
 	struct identity identity;
 	struct adapter adapter;
 	pid_t worker; /* 0 if none runs */

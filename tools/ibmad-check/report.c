@@ -61,6 +61,16 @@ void report_check(const char *name, enum result result, const char *format, ...)
 	va_end(arguments);
 }
 
+void report_detail(const char *kind, const char *format, ...)
+{
+	char head[64];
+	va_list arguments;
+	snprintf(head, sizeof head, "%-8s %-16s ", "", kind);
+	va_start(arguments, format);
+	print_line(head, format, arguments);
+	va_end(arguments);
+}
+
 void report_progress(const char *name, size_t questions)
 {
 	if (questions % 100)
@@ -94,7 +104,7 @@ static void print_versions(void)
 {
 	const struct adapter *adapter = *c_library.adapter.device ? &c_library.adapter : &our_library.adapter;
 	const struct identity *theirs = &c_library.identity, *ours = &our_library.identity;
-	bool knows_theirs = *theirs->file && !*theirs->version, knows_ours = *ours->version;
+	bool knows_theirs = *theirs->file, knows_ours = *ours->version;
 	struct utsname system;
 	if (!uname(&system))
 		print_fact("Kernel: ", "%s %s %s", system.sysname, system.release, system.machine);
@@ -104,13 +114,15 @@ static void print_versions(void)
 			   *adapter->driver && !*adapter->driver_version ? "as the kernel" : or_unknown(adapter->driver_version));
 		print_fact("Firmware: ", "%s", or_unknown(adapter->firmware));
 	}
-	if (knows_theirs)
-		print_c_file("C library: ", theirs->file);
+	if (c_library.exports.file)
+		print_c_file("C library: ", knows_theirs ? theirs->file : c_library.path);
 	if (knows_theirs && (!knows_ours || strcmp(theirs->umad_file, ours->umad_file)))
 		print_c_file("libibumad: ", theirs->umad_file);
 	if (knows_ours) {
 		print_fact("This library: ", "%s (version %s)", ours->file, ours->version);
 		print_c_file("libibumad: ", ours->umad_file);
+	} else if (our_library.exports.file) {
+		print_fact("This library: ", "%s", our_library.path);
 	}
 }
 
@@ -128,7 +140,9 @@ void finish_report(void)
 {
 	size_t all = counts[PASSED] + counts[NO_DATA] + counts[FAILED];
 	if (counts[FAILED])
-		print_fact("\nVerdict: ", "FAILED in %zu of %zu checks: %s", counts[FAILED], all, failed_names);
+		print_fact("\nVerdict: ", "FAILED in %zu of %zu check%s: %s", counts[FAILED], all, plural(all), failed_names);
+	else if (options.checks_only_exports)
+		print_fact("\nVerdict: ", "this library has all the exports of the C library; nothing else was checked");
 	else if (counts[NO_DATA])
 		print_fact("\nVerdict: ", "the libraries agree, but %zu of %zu checks had no data to compare", counts[NO_DATA], all);
 	else

@@ -10,11 +10,18 @@
 enum result { PASSED, NO_DATA, FAILED };
 
 void report_check(const char *name, enum result result, const char *format, ...) PRINTS(3);
+/* Adds an indented line below that of a check. */
+void report_detail(const char *kind, const char *format, ...) PRINTS(2);
 /* Call it for each question. It shows every hundredth, on standard error. */
 void report_progress(const char *name, size_t questions);
 void report_sweep_times(size_t ports, double serial_seconds, double queued_seconds);
 /* Each prints the verdict and the versions, stops the workers and exits. */
 _Noreturn void finish_report(void);
 _Noreturn void cannot_run(const char *format, ...) PRINTS(1);
+
+static inline const char *plural(size_t count)
+{
+	return count == 1 ? "" : "s";
+}
 
 #endif

@@ -1,33 +1,42 @@
 /*
  * Finding the two libraries. A file's name or place proves nothing once one has replaced the other,
- * so each candidate is loaded, and asked whether it has madx_version().
+ * so a candidate counts as ours if, and only if, it exports madx_version().
  */
 #include "search.h"
 
 #include <dlfcn.h>
 #include <glob.h>
 #include <libgen.h>
+#include <sys/auxv.h>
 
 #include "options.h"
 
+/* The star also finds the C library where our Debian package has renamed its link to libibmad.so.5.distrib. */
+#define SAME_SONAME "libibmad.so.5*"
+#define ANY_SONAME "libibmad.so.*"
+
 struct search {
 	struct library *library;
-	enum outcome outcome;                 /* REFUSED until a file is found, or crashes */
-	char first_error[2 * PATH_MAX + 300]; /* of a file that could not be loaded */
+	const char *pattern;                  /* The names to try in each of the system's folders, for glob(). */
+	char first_error[2 * PATH_MAX + 300]; /* Why the first unreadable candidate could not be read. */
 };
+
+static bool is_found(const struct search *search)
+{
+	return search->library->exports.file;
+}
 
 static void try_file(struct search *search, const char *path)
 {
 	struct library *library = search->library;
-	if (search->outcome != REFUSED || !realpath(path, library->path))
+	if (is_found(search) || !realpath(path, library->path))
 		return;
-	search->outcome = load_library(library);
-	if (search->outcome == REFUSED && !*search->first_error)
-		snprintf(search->first_error, sizeof search->first_error, "cannot load %s: %s", library->path, library->trouble);
-	if (search->outcome == DONE && (*library->identity.version != 0) != (library == &our_library)) {
-		stop_worker(library);
-		search->outcome = REFUSED;
-	}
+	const char *cause = read_exports(library->path, &library->exports);
+	if (cause && !*search->first_error)
+		snprintf(search->first_error, sizeof search->first_error, "cannot load %s: %s", library->path, cause);
+	bool is_ours = find_symbol(&library->exports, "madx_version", NULL);
+	if (is_ours != (library == &our_library))
+		free_exports(&library->exports);
 }
 
 /* `pattern` is for glob(), but `folder` is taken as it stands. */
@@ -48,10 +57,9 @@ static void try_files(struct search *search, const char *folder, const char *pat
 	globfree(&found);
 }
 
-/* Our Debian package renames the C library's link to libibmad.so.5.distrib. */
 static void try_folder(struct search *search, const char *folder)
 {
-	try_files(search, folder, "libibmad.so.5*");
+	try_files(search, folder, search->pattern);
 }
 
 static void try_library_path(struct search *search)
@@ -69,7 +77,7 @@ static void try_loader_cache(struct search *search)
 	char line[PATH_MAX + 256];
 	while (listing && fgets(line, sizeof line, listing)) {
 		char *path = strchr(line, '/');
-		if (path && strstr(line, "\tlibibmad.so.5 "))
+		if (path && strstr(line, "\tlibibmad.so."))
 			try_folder(search, dirname(path));
 	}
 	if (listing)
@@ -97,11 +105,12 @@ static void try_system(struct search *search)
 	try_default_folders(search);
 }
 
-/* The deeper patterns are for Debian's multiarch folders and the RPM's own. */
+/* The deeper patterns are for Debian's multiarch folders, the RPM's own, and the copy that comes with this program's package. */
 static void try_own_prefix(struct search *search)
 {
 	char program[PATH_MAX];
-	if (!realpath(THIS_PROGRAM, program))
+	/* A chroot may have no /proc, and then the path by which the program was started serves. */
+	if (!realpath(THIS_PROGRAM, program) && !realpath((const char *)getauxval(AT_EXECFN), program))
 		return;
 	const char *prefix = dirname(dirname(program));
 	try_files(search, prefix, "lib*/libibmad.so.5");
@@ -109,15 +118,15 @@ static void try_own_prefix(struct search *search)
 	try_files(search, prefix, "lib*/*/*/libibmad.so.5");
 }
 
-static enum outcome conclude(struct search *search, const char *advice)
+static bool conclude(struct search *search, const char *advice)
 {
 	struct library *library = search->library;
-	if (search->outcome == REFUSED)
+	if (!is_found(search))
 		snprintf(library->trouble, sizeof library->trouble, "%.*s", PATH_MAX, *search->first_error ? search->first_error : advice);
-	return search->outcome;
+	return is_found(search);
 }
 
-static enum outcome load_named(struct search *search, const char *path)
+static bool load_named(struct search *search, const char *path)
 {
 	if (access(path, R_OK))
 		snprintf(search->first_error, sizeof search->first_error, "cannot read %s: %m", path);
@@ -126,9 +135,9 @@ static enum outcome load_named(struct search *search, const char *path)
 								  "--c-library names the replacement, not the C library");
 }
 
-enum outcome find_our_library(void)
+bool find_our_library(void)
 {
-	static struct search search = { .library = &our_library, .outcome = REFUSED };
+	static struct search search = { .library = &our_library, .pattern = SAME_SONAME };
 	if (options.our_library)
 		return load_named(&search, options.our_library);
 	try_own_prefix(&search);
@@ -138,11 +147,15 @@ enum outcome find_our_library(void)
 	return conclude(&search, "the library that was installed with this program was not found: name it with --library");
 }
 
-enum outcome find_c_library(void)
+bool find_c_library(void)
 {
-	static struct search search = { .library = &c_library, .outcome = REFUSED };
+	static struct search search = { .library = &c_library, .pattern = SAME_SONAME };
 	if (options.c_library)
 		return load_named(&search, options.c_library);
 	try_system(&search);
+	/* A vendor's old release has another soname, which the check of exports should get to report. */
+	search.pattern = ANY_SONAME;
+	if (!is_found(&search))
+		try_system(&search);
 	return conclude(&search, "no C library to compare with was found: install the distribution's libibmad, or name one with --c-library");
 }

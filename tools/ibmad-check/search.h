@@ -4,8 +4,8 @@
 
 #include "process.h"
 
-/* Each leaves a worker running on the library that it found, or else says why not in `trouble`. */
-enum outcome find_our_library(void);
-enum outcome find_c_library(void);
+/* Each fills its library's `path` and `exports`, or else returns false and says why in `trouble`. */
+bool find_our_library(void);
+bool find_c_library(void);
 
 #endif
