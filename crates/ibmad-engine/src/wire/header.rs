@@ -49,7 +49,7 @@ pub(super) struct DirectedRoute {
 }
 
 impl DirectedRoute {
-    /// From `struct ib_smp` and `struct opa_smp` in Linux.
+    /// The offsets are those of `struct ib_smp` and `struct opa_smp` in Linux.
     pub const fn of(version: BaseVersion) -> Self {
         match version {
             BaseVersion::InfiniBand => Self { source_lid: 32, destination_lid: 34, path: 128 },
@@ -66,7 +66,7 @@ pub struct Mad(pub [u8; MAD_SIZE]);
 impl Mad {
     pub const ZERO: Self = Self([0; MAD_SIZE]);
 
-    /// As many of these bytes as fit, filled up with zeros.
+    /// Makes a MAD of as many of these bytes as fit, filled up with zeros.
     pub fn starting_with(bytes: &[u8]) -> Self {
         let (mut mad, len) = (Self::ZERO, bytes.len().min(MAD_SIZE));
         mad[..len].copy_from_slice(&bytes[..len]);
@@ -82,7 +82,7 @@ impl Mad {
         Class(self[1])
     }
 
-    /// With the response bit.
+    /// Returns the method, with its response bit.
     pub fn method(&self) -> u8 {
         self[3]
     }
@@ -91,7 +91,7 @@ impl Mad {
         self[3] = method;
     }
 
-    /// Without the direction bit of a directed route.
+    /// Returns the status, without the direction bit that a directed-route SMP has in its place.
     pub fn status(&self) -> u16 {
         match self.class() {
             Class::DIRECTED_SMP => IB_DRSMP_STATUS_F.get(&self.0) as u16,
@@ -115,7 +115,7 @@ impl Mad {
         IB_MAD_ATTRMOD_F.get(&self.0)
     }
 
-    /// In vendor range 2; otherwise 0.
+    /// Returns the OUI of a MAD in vendor range 2, and 0 in any other class.
     pub fn oui(&self) -> u32 {
         if self.class().is_vendor_range2() { IB_VEND2_OUI_F.get(self) } else { 0 }
     }
@@ -149,7 +149,23 @@ impl Mad {
         })
     }
 
-    /// As the kernel decides it (`ib_response_mad` in Linux's `mad.c`).
+    /// Says whether this request changes nothing at its peer. The table methods count only in the
+    /// SA's class, since a vendor may give the same numbers any meaning.
+    pub fn is_read(&self) -> bool {
+        let is_table = self.class() == Class::SA && method::is_for_table(self.method());
+        !self.is_response() && (self.method() == method::GET || is_table)
+    }
+
+    /// Says whether this is a request of `ibping`, with any OUI, or the ping of `ibsysstat`.
+    pub fn is_ping(&self) -> bool {
+        const OPENIB: u32 = 0x1405;
+        matches!(
+            (self.class().0, self.oui(), self.attribute()),
+            (0x32, _, 0) | (0x33, OPENIB, 0x10)
+        )
+    }
+
+    /// Says whether the kernel takes this MAD for a response (`ib_response_mad` in Linux's `mad.c`).
     pub fn is_response(&self) -> bool {
         self.method() & method::RESPONSE != 0
             || self.method() == method::TRAP_REPRESS
