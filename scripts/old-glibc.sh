@@ -10,8 +10,9 @@ toolchain=$folder/toolchain triple=x86_64-conda-linux-gnu
 sysroot=$toolchain/$triple/sysroot
 
 if [[ ! -x $folder/bin/cc ]]; then
+	command -v micromamba >/dev/null || { echo "old-glibc.sh: micromamba must be on PATH, to fetch the compiler" >&2 && exit 2; }
 	micromamba create -y -q -p "$toolchain" -c conda-forge gcc_impl_linux-64=14 sysroot_linux-64=2.28 rdma-core=65.0
-	# This file gives everything that is linked an RPATH into the toolchain.
+	# GCC's specs file would give everything that is linked an RPATH into the toolchain.
 	rm "$toolchain"/lib/gcc/$triple/*/specs
 	mkdir -p "$folder/bin"
 	printf '#!/bin/sh\nexec "%s" "$@" -isystem "%s" -L "%s"\n' \

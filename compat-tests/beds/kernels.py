@@ -5,6 +5,7 @@ import hashlib
 import lzma
 import re
 import shutil
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ from .debian import in_debian_13, install_from_backports, unpacked
 from .libraries import ROOT, WORK, Word, run
 
 ADAPTER = ROOT / "compat-tests/adapter"
+#: The newer kernel is named, so that a new upload to Debian cannot change what the tests run on.
+BACKPORTED_RELEASE = "7.3.8+deb13-amd64"
 
 
 @dataclass(frozen=True)
@@ -80,22 +83,38 @@ def debian_12() -> Kernel:
     return Kernel(release, unpacked(image, lambda: [image]), make)
 
 
+def backported_dependencies(package: str, pattern: str) -> list[str]:
+    return dependencies(in_debian_13("apt-cache", "-t", "trixie-backports", "depends", package).stdout, pattern)
+
+
+def backported_release(wanted: str) -> str:
+    """Returns `wanted` while Debian 13 offers that kernel and its headers, and else the newest one, with a warning."""
+    in_debian_13("apt-get", "update", "-qq")
+    # Unlike most of apt's listings, this one leaves out a package that is installed but no longer on the mirror.
+    offered = in_debian_13("apt-cache", "madison", f"linux-image-{wanted}", f"linux-headers-{wanted}").stdout
+    if f"linux-image-{wanted} |" in offered and f"linux-headers-{wanted} |" in offered:
+        return wanted
+    [image] = backported_dependencies("linux-image-amd64", r"linux-image-\d\S+")
+    release = image.removeprefix("linux-image-")
+    warnings.warn(
+        f"NOTICE: Debian no longer offers Linux {wanted}, so the guest boots {release}. Name it in beds/kernels.py.",
+        stacklevel=1,
+    )
+    return release
+
+
 @functools.cache
 def newest() -> Kernel:
-    """Whichever Debian 13's backports hold today. Its modules need that release's compiler."""
-
-    def depends(package: str, pattern: str) -> list[str]:
-        return dependencies(in_debian_13("apt-cache", "-t", "trixie-backports", "depends", package).stdout, pattern)
-
-    in_debian_13("apt-get", "update", "-qq")
-    [image] = depends("linux-image-amd64", r"linux-image-\d\S+")
-    release = image.removeprefix("linux-image-")
+    """The newer of the two kernels, from Debian 13's backports. Its modules need that release's compiler."""
+    release = backported_release(BACKPORTED_RELEASE)
+    image = f"linux-image-{release}"
 
     def make(folder: Path) -> None:
         install_from_backports("make", "gcc", f"linux-headers-{release}")
         in_debian_13(*make_modules(Path(f"/usr/src/linux-headers-{release}"), folder), cwd=folder)
 
-    return Kernel(release, unpacked(image, lambda: depends(image, r"linux-(?:binary|modules)-\S+"), in_debian_13), make)
+    files = unpacked(image, lambda: backported_dependencies(image, r"linux-(?:binary|modules)-\S+"), in_debian_13)
+    return Kernel(release, files, make)
 
 
 #: For a fixture's parameters: nothing is fetched until one is called.
