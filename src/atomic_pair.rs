@@ -1,6 +1,8 @@
-//! Two words that change together, such as a function and its context, without a lock.
+//! Two pointers that are read and replaced together without a lock, such as a function and its
+//! context.
 //!
-//! A process-wide lock would stay taken in a child that is forked while another thread holds it.
+//! A process-wide lock cannot be used, because it would stay taken in a child that is forked while
+//! another thread holds it.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -10,18 +12,19 @@ pub type Pair = [*mut c_void; 2];
 
 const SLOTS: usize = u32::BITS as usize;
 
-/// A writer fills a free slot and then makes it the current one. One that never finishes costs a
-/// slot, and holds nobody up.
+/// A writer fills a free slot and then makes that slot the current one. A writer that never
+/// finishes, such as a thread that is missing after a fork, uses up one slot but blocks nobody.
 pub struct AtomicPair {
     slots: [[AtomicPtr<c_void>; 2]; SLOTS],
-    /// A bit for each slot that is current or that a writer owns.
+    /// This mask has a bit set for the current slot and for each slot that a writer owns.
     taken: AtomicU32,
-    /// The number of changes times `SLOTS`, plus the current slot.
+    /// This is the index of the current slot, plus `SLOTS` times the number of changes so far. The
+    /// count lets a reader notice that its slot was reused while it was reading.
     current: AtomicUsize,
 }
 
 impl AtomicPair {
-    /// Two null pointers.
+    /// Returns a pair of null pointers.
     pub const fn new() -> Self {
         Self {
             slots: [const { [const { AtomicPtr::new(null_mut()) }; 2] }; SLOTS],

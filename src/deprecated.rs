@@ -1,8 +1,8 @@
 //! Deprecated calls on the process's one global port
 //!
-//! Each passes the port that madrpc_init() opened to its twin, and shares that twin's buffer sizes,
-//! failure value and errno. Before madrpc_init() they fail with EINVAL. New programs open a port
-//! with mad_rpc_open_port() and call the twins.
+//! Each of these calls passes the port that madrpc_init() opened to a newer call that takes a port,
+//! and has that call's buffer sizes, failure value and errno. Before madrpc_init() they fail with
+//! EINVAL. New programs open a port with mad_rpc_open_port() and use the newer calls.
 
 #![allow(deprecated)]
 
@@ -46,9 +46,10 @@ pub unsafe extern "C" fn madrpc_init(
     GLOBAL.set(io_entry(|| Ok(OwnedHandle::new(port))));
 }
 
-/// Has the first `len` bytes, 256 at most, of the next request on any port copied to `madbuf`.
+/// Makes the library copy the next request that is sent on any port to `madbuf`.
 ///
-/// The buffer must last until then; NULL withdraws it. Cannot fail.
+/// The first `len` bytes are copied, and 256 at most. The buffer must stay valid until then, and a
+/// null `madbuf` cancels the copy. Cannot fail.
 #[deprecated]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madrpc_save_mad(madbuf: *mut c_void, len: c_int) {
@@ -256,8 +257,8 @@ pub extern "C" fn madrpc_def_timeout() -> c_int {
 
 /// Registers a client for class `mgmt` on the libibumad descriptor `port_id`.
 ///
-/// On the global port it becomes the agent for that class. Returns the agent, or -1 with errno as
-/// mad_register_client_via().
+/// If `port_id` is the global port's descriptor, the client becomes that port's agent for the
+/// class. Returns the agent, or -1 with errno as mad_register_client_via().
 #[deprecated]
 #[unsafe(no_mangle)]
 pub extern "C" fn mad_register_port_client(port_id: c_int, mgmt: c_int, rmpp_version: u8) -> c_int {

@@ -1,5 +1,6 @@
-//! Exports for programs that were linked against them. The C library has retired these calls, so
-//! the header has inline functions in their place, which describe them.
+//! Calls that the C library once had and has since removed, exported for programs that were linked
+//! against them. New programs get inline functions of the same names from `mad.h`, where each call
+//! is described.
 
 use std::ffi::{c_int, c_uint};
 

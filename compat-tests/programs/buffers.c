@@ -1,4 +1,9 @@
-/* Usage: buffers DUMPER... Gives every dumper and field every size of text buffer, and values that end at a guard page. */
+/*
+ * Usage: buffers DUMPER...
+ *
+ * Runs each named dumper and each field with every size of text buffer. The buffers and the values
+ * end at a guard page, so that an access past their end crashes the program.
+ */
 #define _GNU_SOURCE
 #include "check.h"
 
@@ -8,7 +13,10 @@ enum { ROOMY = 4096, MARK = 0x7f };
 static char *text_end;
 static uint8_t *value_end;
 
-/* The text is terminated, and nothing before the buffer has changed. */
+/*
+ * Runs `dump` with each buffer size from -1 to `most`. Checks that the text is terminated and that
+ * the byte before the buffer is unchanged.
+ */
 #define AT_EVERY_SIZE(most, dump) \
 	for (int size = -1; size <= (int)(most); size++) { \
 		int room = size < 0 ? 0 : size; \

@@ -1,4 +1,4 @@
-/* On the fake: traffic for the tests of LIBIBMAD_CAPTURE to find in the file. */
+/* These scenarios run on the fake libibumad. They make the traffic that the tests of LIBIBMAD_CAPTURE look for in the capture file. */
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -34,7 +34,7 @@ SCENARIO(two_ports_in_turn)
 	mad_rpc_close_port(mad_rpc_open_port(NULL, 0, NULL, 0));
 	EQUAL(errno, 0);
 	mad_rpc_close_port(ask_100_times(open_port()));
-	/* As a daemon does. */
+	/* A daemon closes all its descriptors like this, whoever opened them. */
 	closefrom(3);
 	mad_rpc_close_port(ask_100_times(open_port()));
 }
@@ -105,7 +105,7 @@ SCENARIO(a_table_from_our_server)
 {
 	open_two_devices();
 	spawn(serve_tables, open_table_server(IB_SA_CLASS));
-	/* So that the client too sends and receives single segments. */
+	/* With RMPP version 0 the kernel leaves RMPP to the library, so the client too sends and receives single segments. */
 	EQUAL(mad_register_client_via(IB_SA_CLASS, 0, client_port), 0);
 	fetch_table(IB_SA_CLASS, IB_MAD_METHOD_GET_TABLE, 0, 1000);
 }
@@ -138,7 +138,7 @@ SCENARIO(a_file_that_is_emptied)
 
 static bool is_emptied_at_the_next_write;
 
-/* This wins over the C library's. */
+/* This replaces libc's writev(), so that the file can be emptied between the library's look at its size and the write. */
 ssize_t writev(int descriptor, const struct iovec *parts, int count)
 {
 	if (is_emptied_at_the_next_write)
@@ -164,7 +164,7 @@ SCENARIO(traffic_until_stdin_ends)
 SCENARIO(no_standard_streams)
 {
 	int output = dup(STDOUT_FILENO);
-	/* The port's own descriptor takes the first of these. */
+	/* The port's own descriptor becomes 0, so the capture file would become stdout if the library did not prevent it. */
 	close(STDIN_FILENO), close(STDOUT_FILENO), close(STDERR_FILENO);
 	struct ibmad_port *port = ask_100_times(open_port());
 	puts("to nobody");
@@ -187,7 +187,7 @@ SCENARIO(long_mads_of_omni_path)
 	struct ibmad_port *port = mad_rpc_open_port(NULL, 0, (int[]){ IB_SA_CLASS, IB_PERFORMANCE_CLASS }, 2);
 	EQUAL(madx_call(port, &rpc, LID(9), table())->size, 2048 - 24);
 
-	/* A table that the kernel has put together. */
+	/* The port now receives a table that the kernel has already reassembled from its segments. */
 	uint8_t whole[56 + 5000] = { 0x80, IB_SA_CLASS, 0x80, IB_MAD_METHOD_GET_TABLE_RESPONSE, [17] = 0x77, [24] = 1, IB_RMPP_TYPE_DATA, 3, [31] = 1 };
 	memcpy(whole + 56, table(), 5000);
 	fake_inject(mad_rpc_portid(port), &(ib_mad_addr_t){ .qpn = htonl(1), .lid = htons(9) }, whole, sizeof whole, 0);

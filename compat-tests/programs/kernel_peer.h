@@ -1,4 +1,4 @@
-/* A client and a server that leave RMPP to the kernel, through libibumad alone. */
+/* A client and a server that send and receive through libibumad, and so leave RMPP to the kernel. */
 #ifndef KERNEL_PEER_H
 #define KERNEL_PEER_H
 
@@ -8,7 +8,10 @@ enum { LARGEST = 1 << 20, BUFFER = 64 + 64 + LARGEST };
 
 static inline void activate_rmpp(uint8_t *mad) { memcpy(mad + 24, (uint8_t[12]){ 1, IB_RMPP_TYPE_DATA, IB_RMPP_FLAG_ACTIVE }, 12); }
 
-/* As serve_tables() answers; an SA request with no modifier gets 1000 records of 112 bytes. */
+/*
+ * Answers requests as serve_tables() in two_devices.h does. An SA request with a bit set in the low
+ * byte of its component mask gets 1000 records of 112 bytes instead.
+ */
 static inline void *serve_by_kernel(void *class_number)
 {
 	int class = (intptr_t)class_number, offset = data_offset(class), port = mad_rpc_portid(server_port), length;
@@ -26,7 +29,7 @@ static inline void *serve_by_kernel(void *class_number)
 		else if (mad[0] != 1) /* on Omni-Path, a table must state its record size */
 			mad_set_field(mad, 0, IB_SA_ATTROFFS_F, 1);
 		memcpy(mad + offset, table(), size);
-		/* It fails for a repeated request whose answer is still under way. */
+		/* The result is ignored, because the send fails for a repeated request whose first answer is still under way. */
 		umad_send(port, agent, umad, is_plain ? 256 : offset + size, 0, is_plain ? 0 : 10);
 	}
 	return NULL;
@@ -39,7 +42,7 @@ static inline void start_kernel_server(int class)
 	spawn(serve_by_kernel, (void *)(intptr_t)class);
 }
 
-/* The class's agent on client_port must have RMPP version 1. */
+/* Fetches a table and checks its bytes. The agent for this class on client_port must have been registered with RMPP version 1. */
 static inline void fetch_by_kernel(int class, int method, size_t request_size, size_t size)
 {
 	static uint8_t umad[BUFFER];

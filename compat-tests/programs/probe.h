@@ -1,6 +1,7 @@
 /*
- * For programs that run on both libraries and print a transcript: "== name" starts a case, and each
- * further line is a key and its value. Warnings land in the case that caused them.
+ * Helpers for programs that run on both our library and the C library, and print a transcript for
+ * comparing the two. A line "== name" starts a case, and each further line is a key and its value.
+ * stderr goes into the transcript too, so a warning appears in the case that caused it.
  */
 #ifndef PROBE_H
 #define PROBE_H

@@ -1,4 +1,9 @@
-/* Usage: pure FIELD_COUNT DUMPER... Prints what the calls that need no port make of seeded and edge values. */
+/*
+ * Usage: pure FIELD_COUNT DUMPER...
+ *
+ * Gives seeded random values and edge values to the calls that need no port, and prints their
+ * results.
+ */
 #define _GNU_SOURCE
 #include "probe.h"
 
@@ -6,7 +11,7 @@
 
 enum { ROUNDS = 12, DATA = 288, ROOMY = 4096 };
 
-/* The buffers of smpquery, saquery, perfquery, ibportstate, ibccquery and others. */
+/* These are the sizes of the text buffers in smpquery, saquery, perfquery, ibportstate, ibccquery and other tools. */
 static const int tool_sizes[] = { 64, 256, 300, 1024, 1280, 1536, 2048, 2300 };
 
 static void fill(void *data, int round)

@@ -1,4 +1,4 @@
-/* On the fake: the calls that the C library has retired. */
+/* These scenarios run on the fake libibumad. They test the calls that the C library no longer has. */
 #define _GNU_SOURCE
 #include "check.h"
 
@@ -16,7 +16,7 @@ static void answer(const struct fake_packet *sent)
 	fake_answer(sent, 0, 0);
 }
 
-/* The library's export, or else the header's inline function. */
+/* Gives the function that the library exports if is_export is true, and otherwise the header's inline function of that name. */
 #define FROM(is_export, name) ((is_export) ? LOOKED_UP(name) : name)
 
 #define RETIRED(name, method, attribute, ...) \

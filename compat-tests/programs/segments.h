@@ -1,4 +1,4 @@
-/* A peer on the fake that sends a table by RMPP, and never repeats a segment. */
+/* A peer on the fake libibumad that sends a table by RMPP, and never repeats a segment. */
 #ifndef SEGMENTS_H
 #define SEGMENTS_H
 
@@ -6,7 +6,11 @@
 
 #include "fake_umad.h"
 
-/* Answers a request or an ACK. The last segment is full; `length` is what the first one states. */
+/*
+ * Answers a request with the first of `count` segments, and an ACK with the segments that its
+ * window allows. The first segment states `length` as the payload length, and the last segment is
+ * full.
+ */
 static inline void send_segments(const struct fake_packet *sent, int count, uint32_t length)
 {
 	uint8_t mad[256];

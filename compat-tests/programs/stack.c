@@ -1,6 +1,9 @@
 /*
- * Usage: stack KILOBYTES DUMPER... On the fake: makes each call of mad.h on a painted stack of that
- * size, and prints the bytes that it used. Calls that send are made to a live and to a dead peer.
+ * Usage: stack KILOBYTES DUMPER...
+ *
+ * Makes each call of mad.h, on the fake libibumad, in a thread whose stack has that size. The stack
+ * is first filled with a known byte, so that the program can print how many bytes the call used.
+ * Calls that send are made to a live peer and to a dead one.
  */
 #define _GNU_SOURCE
 #include "check.h"
@@ -15,7 +18,7 @@ static struct ibmad_port *port, *other;
 static struct ibmad_ports_pair *pair;
 static int classes[] = { 0x01, 0x81, 0x03, 0x04, 0x05, 0x21, 0x32 }, number;
 static uint8_t data[1024], umad[1024];
-/* With a valid link width, alone and in a PortInfo, so that no dumper warns. */
+/* The dumpers read this value. It holds a valid link width, both as a number and as a PortInfo (see main), so that no dumper warns. */
 static uint32_t dumped[64] = { 1 };
 static char text[8192], route[16], guid_text[8];
 static ib_portid_t to, found;
@@ -136,7 +139,7 @@ int main(int argc, char **argv)
 		dumper = dlsym(RTLD_DEFAULT, argv[i]);
 		measure(argv[i], call_dumper);
 	}
-	/* The C library's warnings need more than the smallest stacks have. */
+	/* The failing calls are left out on the smallest stacks, because the C library needs more than those to print its warnings. */
 	if (stack_size < 32 << 10)
 		return 0;
 	situation = "failing", fake.fabric = fake_bounce;

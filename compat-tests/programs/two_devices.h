@@ -1,6 +1,7 @@
 /*
- * A client on rxe0 and a server on rxe1, which the fake and the guest both have. $DEVICES may name
- * another pair, which needs no GRH, as "CLIENT SERVER SERVER_LID".
+ * Helpers for a client on the device rxe0 and a server on rxe1. Both the fake libibumad and the
+ * QEMU guest have these devices. $DEVICES may name another pair, as "CLIENT SERVER SERVER_LID". The
+ * server is then addressed by its LID, with no global route header.
  */
 #ifndef TWO_DEVICES_H
 #define TWO_DEVICES_H
@@ -28,7 +29,7 @@ static inline void open_two_devices(void)
 
 static inline int data_offset(int class) { return (class & 0xff) == IB_SA_CLASS ? 56 : class == IB_DEVICE_MGMT_CLASS ? 64 : 40; }
 
-/* Bytes that show when a segment is missing or misplaced. They are never freed. */
+/* Returns 10 MB of static bytes, whose pattern shows when a segment is missing or misplaced. */
 static inline const uint8_t *table(void)
 {
 	static uint8_t bytes[10 << 20];
@@ -39,7 +40,7 @@ static inline const uint8_t *table(void)
 	return bytes;
 }
 
-/* Asks for a table of `size` bytes, with a request of `request_size`. */
+/* Returns a request that carries `request_size` bytes, and whose modifier asks for a table of `size` bytes. */
 static inline ib_rpc_t table_request(int class, int method, size_t request_size, size_t size)
 {
 	return (ib_rpc_t){ .mgtclass = class, .method = method, .attr = { 0x11, size }, .oui = OUI, .dataoffs = data_offset(class), .datasz = request_size };
@@ -63,7 +64,7 @@ static inline struct madx_server *open_table_server(int class)
 	return server;
 }
 
-/* Answers with as many bytes of the table as the modifier says, until the server is closed. */
+/* Answers each request with as many bytes of table() as its modifier says, until the server is closed. */
 static inline void *serve_tables(void *server)
 {
 	for (struct madx_request *request; (request = madx_server_next(server, -1));) {

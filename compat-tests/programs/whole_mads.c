@@ -1,9 +1,10 @@
 /*
- * Preloaded after ibsim's libumad2sim, makes it deliver whole MADs.
+ * This library is preloaded after ibsim's libumad2sim, and makes that deliver whole MADs.
  *
- * Release 0.10 keeps only the first 224 bytes of a MAD that it reads from the simulator, and hands
- * the program heap bytes for the last 32, whichever libibmad that uses. Few attributes reach so far,
- * but every full RMPP segment does. This notes each MAD as it comes in and puts its end back.
+ * Release 0.10 of libumad2sim keeps only the first 224 bytes of a MAD that it reads from the
+ * simulator. It hands the program stray heap bytes for the last 32, whichever libibmad the program
+ * uses. Few attributes reach that far, but every full RMPP segment does. So read() here remembers
+ * each MAD as it comes from the simulator, and umad_recv() puts its end back.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -14,7 +15,7 @@
 
 #define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 
-/* ibsim rewrites the upper half of the TID, so a MAD is known by what comes after that. */
+/* ibsim rewrites the upper half of the TID, so a remembered MAD is recognised by the bytes that follow that half. */
 enum { SIMULATOR_HEADER = 32, MAD = 256, KEPT = 224, KNOWN_FROM = 12, REMEMBERED = 4096 };
 static uint8_t seen[REMEMBERED][MAD];
 static size_t count;

@@ -1,4 +1,4 @@
-/* Prints what every call that sends puts on the wire, returns and changes, for each way that it can end. */
+/* Makes every call that sends, with each outcome, and prints what it puts on the wire, what it returns and which arguments it changes. */
 #include "probe.h"
 
 #include "fake_umad.h"
@@ -55,7 +55,7 @@ static void answer(const struct fake_packet *request)
 	scramble(mad + 24, 232);
 	mad[24] = below(4) > 0;
 	mad[25] = 0;
-	/* Wherever a LID is read, it is neither a device of the fake nor invalid. */
+	/* These bytes give a PortInfo or a PathRecord valid LIDs, which differ from those of the fake's own devices. */
 	mad[64 + 18] = mad[64 + 16] = mad[56 + 40] = 0x11;
 	mad[64 + 28] = below(5) > 0;
 	mad[64 + 29] *= mad[64 + 28];
@@ -98,7 +98,7 @@ static void draw_arguments(void)
 	rpc.dataoffs = 24 + below(41);
 	rpc.datasz = below(257 - rpc.dataoffs);
 	rpc.timeout = any_timeout();
-	/* Another for each outcome: we do not send a TID again while it may still be answered. */
+	/* Each outcome gets a different TID, because our library does not send a TID again while it may still be answered. */
 	chosen_tid = rpc.trid = below(2) ? (random64() | 1) + 2 * outcome : 0;
 	rstatus = -7;
 }
@@ -157,7 +157,7 @@ static char *address_text(int kind)
 	return texts[kind][below(4)];
 }
 
-/* A request as it would have been received, for mad_respond. */
+/* Returns a buffer that looks like a request which the port has received, for mad_respond() to answer. */
 static void *received_request(void)
 {
 	ib_user_mad_t *umad = (void *)data;
@@ -268,7 +268,7 @@ int main(void)
 	fake.tap = show_packet;
 	fake.fabric = answer;
 	fake.unfiltered = true;
-	/* A notice would race with the reference's own wait. */
+	/* The fake sends no timeout notices, because one would race with the end of the C library's own wait. */
 	fake.notice_delay_ms = -1;
 	for (outcome = GOOD; outcome <= REFUSED; outcome++) {
 		timeout_base = outcome == SILENCE ? 1 : 5000;

@@ -1,4 +1,4 @@
-/* Preloaded into a program, notes in the file $WITNESS which libibmad serves its calls. */
+/* This library is preloaded into a program. It appends to the file $WITNESS the path of the libibmad that serves the program's calls. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>

@@ -7,7 +7,7 @@
 #ifndef _MAD_H_
 #define _MAD_H_
 
-/* Existing programs count on all of these. */
+/* Existing programs rely on this header to include all of these. */
 #include <arpa/inet.h>
 #include <byteswap.h>
 #include <inttypes.h>
@@ -22,7 +22,7 @@
 extern "C" {
 #endif
 
-/* A MAD's size, and where each class keeps its data. */
+/* The size of a MAD, and the offset and size of the data in each class, in bytes. */
 #define IB_MAD_SIZE 256
 #define IB_SMP_DATA_OFFS 64
 #define IB_SMP_DATA_SIZE 64
@@ -43,7 +43,7 @@ extern "C" {
 #define IB_VENDOR_RANGE2_DATA_OFFS 40
 #define IB_VENDOR_RANGE2_DATA_SIZE 216
 
-/* Sizes of SA records, without padding: path, node, GUID and multicast member. */
+/* The sizes of the SA's path, node, GUIDInfo and multicast member records, without padding. */
 #define IB_SA_PR_RECSZ 64
 #define IB_SA_NR_RECSZ 108
 #define IB_SA_GIR_RECSZ 72
@@ -51,11 +51,11 @@ extern "C" {
 
 enum SA_SIZES_ENUM { SA_HEADER_SZ = 20 };
 
-/* What a process starts with. */
+/* The timeout and the number of tries that a process starts with. */
 #define MAD_DEF_TIMEOUT_MS 1000
 #define MAD_DEF_RETRIES 3
 
-/* Addresses. */
+/* The ranges of LIDs, the size of a directed route, and the default subnet prefix and Q_Key. */
 #define IB_MIN_UCAST_LID 0x0001
 #define IB_MAX_UCAST_LID 0xbfff
 #define IB_MIN_MCAST_LID 0xc000
@@ -109,7 +109,7 @@ enum MAD_METHODS {
 	IB_MAD_METHOD_DELETE_RESPONSE = 0x95,
 };
 
-/* The low byte of a status. From 0x04 up these are one code under mask 0x1c. */
+/* The low byte of a status. The values from 0x04 up are not flags, but codes in the bits 0x1c. */
 enum MAD_STATUS {
 	IB_MAD_STS_OK = 0x00,
 	IB_MAD_STS_BUSY = 0x01,
@@ -240,7 +240,7 @@ enum RMPP_TYPE_ENUM {
 	IB_RMPP_TYPE_ABORT = 4,
 };
 
-/* Without ACTIVE a MAD is no part of RMPP. */
+/* Flags of the RMPP header. A MAD without IB_RMPP_FLAG_ACTIVE is not part of an RMPP transfer. */
 enum RMPP_FLAGS_ENUM {
 	IB_RMPP_FLAG_ACTIVE = 1,
 	IB_RMPP_FLAG_FIRST = 2,
@@ -265,7 +265,10 @@ enum MAD_NODE_TYPE {
 	IB_NODE_MAX = 4,
 };
 
-/* Every field. FIRST_F and LAST_F bound an attribute's; LAST_F is a marker, not a field. */
+/*
+ * The ids of all fields. An attribute's fields run from its FIRST_F up to, but not including, its
+ * LAST_F. A LAST_F is only a marker, and names no field.
+ */
 enum MAD_FIELDS {
 	IB_NO_FIELD = 0,
 	IB_GID_PREFIX_F = 1,
@@ -979,10 +982,10 @@ enum MAD_FIELDS {
 /* An open port. */
 struct ibmad_port;
 
-/* One half of a pair. */
+/* One of the two ports that mad_rpc_open_port2() opens. */
 typedef struct ibmad_ports_item {
 	struct ibmad_port *port;
-	char ca_name[20]; /* the device that it was opened on */
+	char ca_name[20]; /* the name of the device that the port was opened on */
 } ibmad_ports_item_t;
 
 struct ibmad_ports_pair {
@@ -990,7 +993,7 @@ struct ibmad_ports_pair {
 	ibmad_ports_item_t gsi; /* for every other class */
 };
 
-/* The subnet prefix and then the GUID, in network order. */
+/* A GID holds the subnet prefix and then the GUID, in network byte order. */
 typedef uint8_t ibmad_gid_t[16];
 #ifdef USE_DEPRECATED_IB_GID_T
 typedef ibmad_gid_t ib_gid_t __attribute__((deprecated));
@@ -998,22 +1001,22 @@ typedef ibmad_gid_t ib_gid_t __attribute__((deprecated));
 
 /* A directed route. */
 typedef struct {
-	int cnt;                            /* hops, 0 to 63 */
+	int cnt;                            /* the number of hops, 0 to 63 */
 	uint8_t p[IB_SUBNET_PATH_HOPS_MAX]; /* p[n] is the port by which hop n leaves */
-	uint16_t drslid;                    /* LID routing before the directed part; 0xffff: none */
-	uint16_t drdlid;                    /* and after it */
+	uint16_t drslid;                    /* the source of a LID-routed start, or 0xffff for none */
+	uint16_t drdlid;                    /* the target of a LID-routed end, or 0xffff for none */
 } ib_dr_path_t;
 
-/* Where a MAD goes. Start from a zeroed one. */
+/* The address that a MAD is sent to. Zero the whole struct before setting its members. */
 typedef struct portid {
-	int lid; /* 0 sends an SMP along drpath */
+	int lid; /* with 0 here, an SMP is sent along drpath */
 	ib_dr_path_t drpath;
-	int grh_present; /* non-zero sends a global route header with gid */
+	int grh_present; /* if this is not 0, a global route header with gid is sent */
 	ibmad_gid_t gid;
 	uint32_t qp;
 	uint32_t qkey;
 	uint8_t sl;
-	unsigned pkey_idx; /* into the local port's P_Key table */
+	unsigned pkey_idx; /* an index into the local port's P_Key table */
 } ib_portid_t;
 
 /* An attribute and its modifier. */
@@ -1026,7 +1029,7 @@ typedef struct {
 #define IB_MAD_RPC_VERSION1 0x0100
 #define IB_MAD_RPC_VERSION_MASK 0x0f00
 
-/* A request. */
+/* The description of a request, for mad_rpc() and the calls like it. */
 typedef struct {
 	int mgtclass;
 	int method;
@@ -1034,15 +1037,15 @@ typedef struct {
 	uint32_t rstatus; /* gets the reply's status */
 	int dataoffs;     /* where the payload starts in the MAD */
 	int datasz;
-	uint64_t mkey;    /* bytes 24 to 31 of the MAD */
-	uint64_t trid;    /* 0 has one drawn and written here */
-	uint64_t mask;    /* SA: the component mask */
-	unsigned recsz;   /* SA: gets the record size in 8-byte words */
-	int timeout;      /* of each try, in ms; 0 takes the port's */
-	uint32_t oui;     /* vendor range 2 */
+	uint64_t mkey;    /* is sent as bytes 24 to 31 of the MAD */
+	uint64_t trid;    /* if this is 0, the library chooses a transaction id and writes it here */
+	uint64_t mask;    /* the component mask, in the SA class */
+	unsigned recsz;   /* gets the SA's record size in 8-byte words */
+	int timeout;      /* the timeout of each try in ms, or 0 for the port's timeout */
+	uint32_t oui;     /* the vendor's OUI, in the classes of vendor range 2 */
 } ib_rpc_t;
 
-/* An ib_rpc_t that also tells a timeout apart. */
+/* An ib_rpc_t with one more member, which tells a timeout from other failures. */
 typedef struct {
 	int mgtclass;
 	int method;
@@ -1056,10 +1059,10 @@ typedef struct {
 	unsigned recsz;
 	int timeout;
 	uint32_t oui;
-	int error; /* gets ETIMEDOUT or 0 */
+	int error; /* gets ETIMEDOUT after a timeout, and otherwise 0 */
 } ib_rpc_v1_t;
 
-/* What every request of IB_CC_CLASS must be. */
+/* In the class IB_CC_CLASS, every ib_rpc_t pointer must really point to this longer struct. */
 typedef struct {
 	int mgtclass;
 	int method;
@@ -1088,23 +1091,23 @@ typedef struct {
 	} d1;
 	union {
 		uint32_t u;
-		uint32_t len;    /* in DATA */
-		uint32_t newwin; /* in an ACK */
+		uint32_t len;    /* the payload length, in a DATA packet */
+		uint32_t newwin; /* the last segment of the new window, in an ACK */
 	} d2;
 } ib_rmpp_hdr_t;
 
-/* For sa_rpc_call(). */
+/* The description of a query, for sa_rpc_call(). */
 typedef struct ib_sa_call {
 	unsigned attrid;
 	unsigned mod;
 	uint64_t mask;
 	unsigned method;
-	uint64_t trid;      /* 0 has one drawn */
+	uint64_t trid;      /* if this is 0, the library chooses a transaction id */
 	unsigned recsz;     /* gets the record size in 8-byte words */
 	ib_rmpp_hdr_t rmpp; /* not used */
 } ib_sa_call_t;
 
-/* For ib_vendor_call_via(). */
+/* The description of a request, for ib_vendor_call_via(). */
 typedef struct ib_vendor_call {
 	unsigned method;
 	unsigned mgmt_class;
@@ -1115,7 +1118,7 @@ typedef struct ib_vendor_call {
 	ib_rmpp_hdr_t rmpp; /* not used */
 } ib_vendor_call_t;
 
-/* For bm_call_via(). */
+/* The description of a request, for bm_call_via(). */
 typedef struct ib_bm_call {
 	unsigned method;
 	unsigned attrid;
@@ -1136,13 +1139,13 @@ typedef struct ib_field {
 	ib_mad_dump_fn *def_dump_fn;
 } ib_field_t;
 
-/* 1 traces every MAD on stderr, and 2 adds its bytes. */
+/* A program sets this to 1 to trace every MAD on stderr, or to 2 to see each MAD's bytes too. */
 extern int ibdebug;
 
 /* Rounds l up to a multiple of size. */
 #define ALIGN(l, size) ((size) * (((l) + (size) - 1) / (size)))
 
-/* 64-bit byte order, unless the program has its own. */
+/* These convert 64 bits between network and host order. A program may define its own first. */
 #ifndef ntohll
 #if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
 #define ntohll(value) (value)
@@ -1154,7 +1157,10 @@ extern int ibdebug;
 #define htonll ntohll
 #endif
 
-/* For the program's own lines, in the library's style. IBPANIC adds errno's text and exits. */
+/*
+ * These print a program's own messages in the library's style. IBPANIC adds the text of errno, and
+ * exits with 255.
+ */
 #define IBMAD_LINE_(stream, prefix, format, ...) \
 	fprintf(stream, prefix "[%d] %s: " format "\n", (int)getpid(), __func__, ##__VA_ARGS__)
 #define IBWARN(format, ...) IBMAD_LINE_(stderr, "ibwarn: ", format, ##__VA_ARGS__)
@@ -1170,7 +1176,8 @@ extern int ibdebug;
  */
 
 /**
- * Points `portid` at a LID, with no global route header, and leaves its other members. Returns 0.
+ * Sets the LID, QP and Q_Key of `portid`, and turns its global route header off. The other members
+ * keep their values. Returns 0.
  */
 static inline int ib_portid_set(ib_portid_t *portid, int lid, int qp, int qkey)
 {
@@ -1366,31 +1373,33 @@ int str2drpath(ib_dr_path_t *path, char *routepath, int drslid, int drdlid);
 /**
  * Writes a directed route as "slid 65535; dlid 65535; 0,1,12" and returns `dstr`.
  *
- * 280 bytes hold any route; in fewer it is cut and terminated. Returns NULL with EINVAL for a null
- * pointer.
+ * A buffer of 280 bytes holds any route. In a smaller one the text is cut short, and still
+ * terminated. Returns NULL with EINVAL for a null pointer.
  */
 char *drpath2str(ib_dr_path_t *path, char *dstr, size_t dstr_size);
 
 /* == resolve: Find the address of a port
  *
- * These calls ask the local port and the subnet administrator, so they need the classes
- * IB_SMI_DIRECT_CLASS and IB_SA_CLASS. An `sm_id` that is NULL or has no valid LID is looked up,
- * which fails with ENXIO where there is no subnet manager. A `timeout` is in milliseconds, for each
- * query; one below 50, such as 0 or -1, takes the port's.
+ * These calls ask the local port and the subnet administrator, so `srcport` must have been opened
+ * with the classes IB_SMI_DIRECT_CLASS and IB_SA_CLASS. If `sm_id` is NULL or has no valid LID,
+ * the subnet manager is looked up first, which fails with ENXIO if there is none. A `timeout` is
+ * in milliseconds and applies to each query. A value below 50, such as 0 or -1, stands for the
+ * port's timeout.
  */
 
 /**
  * Fills `sm_id` with the subnet manager's LID and SL.
  *
- * Returns 0, or -1 with ENXIO if the port knows of none, or with errno as mad_rpc().
+ * Returns 0, or -1 with ENXIO if the port knows of no subnet manager, or with errno as mad_rpc().
  */
 int ib_resolve_smlid_via(ib_portid_t *sm_id, int timeout, const struct ibmad_port *srcport);
 
 /**
  * Sets the LID, SL and GID of `portid` to those of the port with GUID `*guid`.
  *
- * A subnet prefix already in `portid->gid` is used, and so is its GUID if `guid` is NULL. Returns
- * 0, or -1 with errno as mad_rpc(); EIO usually means that there is no such port.
+ * If `portid->gid` already holds a subnet prefix, that prefix is used. If `guid` is NULL, the GUID
+ * is taken from `portid->gid` too. Returns 0, or -1 with errno as mad_rpc(); EIO usually means
+ * that there is no such port.
  */
 int ib_resolve_guid_via(ib_portid_t *portid,
                         uint64_t *guid,
@@ -1408,10 +1417,11 @@ int ib_resolve_gid_via(ib_portid_t *portid,
                        const struct ibmad_port *srcport);
 
 /**
- * Gets the local port's LID and its SM's SL into `portid`, and the port's number and GID unless
- * those pointers are NULL.
+ * Gets the address of the local port.
  *
- * Returns 0, or -1 with errno as mad_rpc().
+ * `portid` gets the port's LID and the SL that leads to its subnet manager, `portnum` gets the
+ * port's number, and `gid` gets its GID. Any of them may be NULL. Returns 0, or -1 with errno as
+ * mad_rpc().
  */
 int ib_resolve_self_via(ib_portid_t *portid,
                         int *portnum,
@@ -1434,20 +1444,26 @@ int ib_resolve_portid_str_via(ib_portid_t *portid,
 
 /* == rpc: Send any request and wait for its reply
  *
- * A call makes every try, is not ended by signals, and leaves errno 0 when it succeeds. Failures
- * set errno: ETIMEDOUT after the last try; EIO for an error status or a removed device; ENOSPC for
- * a reply longer than one MAD; ELOOP after 8 redirects; EINVAL for a bad argument, a LID above
- * 0xffff, a hop count outside 0..63 or a class with no agent on the port.
+ * A request that bounces, which means that it comes back undelivered before its timeout, is sent
+ * again. What follows silence depends on whether the program or LIBIBMAD_RETRIES has set the
+ * number of tries. If neither has, only a read is repeated, never a write or a ping, and the
+ * repeats add at most a tenth of the timeout. If the number has been set, each try gets the whole
+ * timeout, except to a peer that has just been silent through all its tries.
+ *
+ * A signal ends a call, with EINTR, only if its timeout is negative. Success leaves errno 0. Other
+ * failures set errno to ETIMEDOUT after the last try; EIO for an error status or a removed device;
+ * ENOSPC for a reply longer than one MAD; ELOOP after 8 redirects; EINVAL for a bad argument, a
+ * LID above 0xffff, a hop count outside 0..63 or a class with no agent on the port.
  */
 
 /**
  * Sends the request that `rpc` describes to `dport`, and returns `rcvdata`.
  *
  * `payload` and `rcvdata` each hold `rpc->datasz` bytes, which lie at `rpc->dataoffs` in the MAD.
- * They may be one buffer, and either may be NULL; with a null `rcvdata` only errno tells success.
- * A redirect is followed and written to `dport`. A zero `rpc->trid` is drawn and written back, and
- * `rpc->rstatus` gets the reply's status. Returns NULL on failure: ETIMEDOUT, EIO, ENOSPC, ELOOP
- * or EINVAL.
+ * They may be one buffer, and either may be NULL; with a null `rcvdata`, only errno shows whether
+ * the call succeeded. A redirect is followed, and the new address is written to `dport`. If
+ * `rpc->trid` is 0, the library chooses a transaction id and writes it there. `rpc->rstatus` gets
+ * the reply's status. Returns NULL on failure, with ETIMEDOUT, EIO, ENOSPC, ELOOP or EINVAL.
  */
 void *mad_rpc(const struct ibmad_port *srcport,
               ib_rpc_t *rpc,
@@ -1456,12 +1472,12 @@ void *mad_rpc(const struct ibmad_port *srcport,
               void *rcvdata);
 
 /**
- * Like mad_rpc(), with one buffer and the RMPP header, and without following redirects.
+ * Works like mad_rpc(), but has one buffer, takes an RMPP header and follows no redirect.
  *
  * `data` holds `rpc->datasz` bytes, for the request and then the reply. A non-null `rmpp` is sent
- * and replaced by the reply's header. `rpc->recsz` gets the SA attribute offset. The reply must
- * fit one MAD. Returns `data`, or NULL with ETIMEDOUT, EIO, ENOSPC, EINVAL, or EPROTO for an
- * unknown RMPP version.
+ * and replaced by the reply's header. `rpc->recsz` gets the SA's AttributeOffset, which is the
+ * record size in 8-byte words. The reply must fit one MAD. Returns `data`, or NULL with ETIMEDOUT,
+ * EIO, ENOSPC, EINVAL, or EPROTO for an unknown RMPP version.
  */
 void *mad_rpc_rmpp(const struct ibmad_port *srcport,
                    ib_rpc_t *rpc,
@@ -1471,9 +1487,10 @@ void *mad_rpc_rmpp(const struct ibmad_port *srcport,
 
 /* == smp: Subnet management: query and set attributes
  *
- * The buffer holds 64 bytes, which are sent and then replaced by the reply's. The request goes by
- * directed route if the address has no LID or either of its directed LIDs is 0xffff, and carries
- * the port's M_Key. The address's `qp` and `sl` become 0. A `timeout` of 0 takes the port's.
+ * The buffer holds 64 bytes, which are sent and then replaced by the data of the reply. The
+ * request carries the port's M_Key. It goes by directed route if the address has no LID, or if the
+ * route's `drslid` or `drdlid` is 0xffff. These calls set the address's `qp` and `sl` to 0. A
+ * `timeout` of 0 stands for the port's timeout.
  */
 
 /**
@@ -1497,7 +1514,7 @@ uint8_t *smp_set_via(void *buf,
                      const struct ibmad_port *srcport);
 
 /**
- * Like smp_query_via(); a non-null `rstatus` gets the reply's status, or 0 if none came.
+ * Works like smp_query_via(). A non-null `rstatus` gets the reply's status, or 0 if no reply came.
  */
 uint8_t *smp_query_status_via(void *rcvbuf,
                               ib_portid_t *portid,
@@ -1508,7 +1525,7 @@ uint8_t *smp_query_status_via(void *rcvbuf,
                               const struct ibmad_port *srcport);
 
 /**
- * Like smp_set_via(); a non-null `rstatus` gets the reply's status, or 0 if none came.
+ * Works like smp_set_via(). A non-null `rstatus` gets the reply's status, or 0 if no reply came.
  */
 uint8_t *smp_set_status_via(void *data,
                             ib_portid_t *portid,
@@ -1530,8 +1547,9 @@ uint64_t smp_mkey_get(const struct ibmad_port *srcport);
 
 /* == sa: Subnet administration: queries that one MAD answers
  *
- * The buffer holds 200 bytes. The administrator's address needs a LID; it gets QP 1, and the
- * default Q_Key where it has 0. A longer reply fails with ENOSPC.
+ * Each buffer holds 200 bytes, and a reply that is longer than one MAD fails with ENOSPC. The
+ * subnet administrator's address needs a LID. These calls set its `qp` to 1, and its `qkey` to the
+ * default Q_Key if that is 0.
  */
 
 /**
@@ -1569,14 +1587,16 @@ int ib_node_query_via(const struct ibmad_port *srcport,
 
 /* == performance: Performance management: read and reset counters
  *
- * `id` is the attribute and `port` the port on the node at `dest`, which gets QP 1 and the default
- * Q_Key where it has 0. A `timeout` of 0 takes the port's.
+ * `id` is the attribute, and `port` is the number of a port on the node at `dest`. These calls set
+ * the `qp` of `dest` to 1 if it is 0, and its `qkey` to the default Q_Key if that is 0. A
+ * `timeout` of 0 stands for the timeout of `srcport`.
  */
 
 /**
- * Gets a set of counters into the 192 bytes at `rcvbuf`, which are sent too.
+ * Gets a set of counters into the 192 bytes at `rcvbuf`.
  *
- * Returns `rcvbuf`, or NULL with errno as mad_rpc().
+ * The request carries what the buffer held before, with `port` as its PortSelect. Returns
+ * `rcvbuf`, or NULL with errno as mad_rpc().
  */
 uint8_t *pma_query_via(void *rcvbuf,
                        ib_portid_t *dest,
@@ -1586,10 +1606,11 @@ uint8_t *pma_query_via(void *rcvbuf,
                        const struct ibmad_port *srcport);
 
 /**
- * Resets the counters that `mask` selects; 0 means all, and the upper half is CounterSelect2.
+ * Resets the counters that `mask` selects, or all of them if `mask` is 0.
  *
- * `rcvbuf` holds 256 bytes, which are cleared; the first 192 get the reply. Returns `rcvbuf`, or
- * NULL with errno as mad_rpc().
+ * The lower half of `mask` is CounterSelect, and the upper half is CounterSelect2. `rcvbuf` holds
+ * 256 bytes, which are cleared; the first 192 then get the reply. Returns `rcvbuf`, or NULL with
+ * errno as mad_rpc().
  */
 uint8_t *performance_reset_via(void *rcvbuf,
                                ib_portid_t *dest,
@@ -1601,8 +1622,9 @@ uint8_t *performance_reset_via(void *rcvbuf,
 
 /* == congestion: Congestion control: query and configure
  *
- * Buffers hold 192 bytes, or 224 for IB_CC_ATTR_CONGESTION_LOG. The address gets QP 1, and the
- * default Q_Key where it has 0. A non-null `rstatus` gets the reply's status, or 0 if none came.
+ * Each buffer holds 192 bytes, or 224 for IB_CC_ATTR_CONGESTION_LOG. These calls set the `qp` of
+ * `portid` to 1, and its `qkey` to the default Q_Key if that is 0. A non-null `rstatus` gets the
+ * reply's status, or 0 if no reply came.
  */
 
 /**
@@ -1634,8 +1656,9 @@ void *cc_config_status_via(void *payload,
 
 /* == vendor: Vendor classes and baseboard management
  *
- * Get, Set and Trap wait for the reply, which replaces the data; other methods are sent once. The
- * address needs a LID; it gets QP 1, and the default Q_Key where it has 0.
+ * With the methods Get, Set and Trap a call waits for the reply, which replaces the bytes at
+ * `data`. A request with any other method is sent once, and the call does not wait. `portid` needs
+ * a LID. These calls set its `qp` to 1, and its `qkey` to the default Q_Key if that is 0.
  */
 
 /**
@@ -1737,8 +1760,10 @@ int mad_build_pkt(void *umad, ib_rpc_t *rpc, ib_portid_t *dport, ib_rmpp_hdr_t *
 
 /* == fields: Read and write the fields of a MAD
  *
- * These calls touch only the bytes of the field, and need no open port. A null pointer, or an id
- * that names no field, sets errno to EINVAL; then a reader returns 0 and a writer does nothing.
+ * These calls touch only the bytes of the field, and need no open port. A null pointer or an
+ * unknown id sets errno to EINVAL; then a call that reads returns 0, and one that writes does
+ * nothing. A marker is an id in enum MAD_FIELDS that only bounds a range of fields, such as
+ * IB_NODE_LAST_F.
  */
 
 /**
@@ -1774,15 +1799,16 @@ void mad_set_field64(void *buf, int base_offs, enum MAD_FIELDS field, uint64_t v
 /**
  * Copies the whole bytes of a field to `val`, in wire order.
  *
- * `val` needs room for the field's width. Does nothing but set EINVAL for a null pointer or an
- * unknown id.
+ * `val` needs room for as many bytes as the field has. Does nothing but set EINVAL for a null
+ * pointer or an unknown id.
  */
 void mad_get_array(void *buf, int base_offs, enum MAD_FIELDS field, void *val);
 
 /**
  * Copies the whole bytes of a field from `val`, in wire order.
  *
- * `val` holds the field's width. Does nothing but set EINVAL for a null pointer or an unknown id.
+ * `val` holds as many bytes as the field has. Does nothing but set EINVAL for a null pointer or an
+ * unknown id.
  */
 void mad_set_array(void *buf, int base_offs, enum MAD_FIELDS field, void *val);
 
@@ -1811,8 +1837,9 @@ const char *mad_field_name(enum MAD_FIELDS field);
 
 /* == printing: Show fields as text
  *
- * `val` is a value as mad_decode_field() gives it. Text is cut to fit `bufsz` and always
- * terminated; nothing is written when `bufsz` is 0.
+ * `val` points to a value as mad_decode_field() gives it. Text is cut to fit `bufsz` and always
+ * terminated; nothing is written when `bufsz` is 0. A marker is an id in enum MAD_FIELDS that only
+ * bounds a range of fields, such as IB_NODE_LAST_F.
  */
 
 /**
@@ -1831,7 +1858,8 @@ char *mad_dump_field(enum MAD_FIELDS field, char *buf, int bufsz, void *val);
 char *mad_dump_val(enum MAD_FIELDS field, char *buf, int bufsz, void *val);
 
 /**
- * Prints a field on stdout as one line of at most 1023 bytes, under `name` unless that is NULL.
+ * Prints a field on stdout as one line of at most 1023 bytes. A non-null `name` replaces its
+ * label.
  *
  * Returns the number of bytes printed, or -1 with EINVAL for a null `val`, a marker or an unknown id.
  */
@@ -1862,17 +1890,17 @@ void xdump(FILE *file, const char *msg, void *p, int size);
  */
 
 /**
- * Shows a signed number of `valsz` bytes, 1 to 8; from 5 it reads a uint64_t.
+ * Shows a signed number of `valsz` bytes, 1 to 8, reading a uint64_t if `valsz` is 5 or more.
  */
 void mad_dump_int(char *buf, int bufsz, void *val, int valsz);
 
 /**
- * Shows a number of `valsz` bytes, 1 to 8; from 5 it reads a uint64_t.
+ * Shows a number of `valsz` bytes, 1 to 8, reading a uint64_t if `valsz` is 5 or more.
  */
 void mad_dump_uint(char *buf, int bufsz, void *val, int valsz);
 
 /**
- * Shows `valsz` bytes, 1 to 8, in hex after 0x; from 5 it reads a uint64_t.
+ * Shows `valsz` bytes, 1 to 8, in hex after 0x, reading a uint64_t if `valsz` is 5 or more.
  */
 void mad_dump_hex(char *buf, int bufsz, void *val, int valsz);
 
@@ -1892,7 +1920,7 @@ void mad_dump_bitfield(char *buf, int bufsz, void *val, int valsz);
 void mad_dump_array(char *buf, int bufsz, void *val, int valsz);
 
 /**
- * Shows text of at most `valsz` bytes in quotes, cut to `valsz` - 1.
+ * Shows text of at most `valsz` bytes in quotes, and cuts the result to `valsz` - 1 bytes.
  */
 void mad_dump_string(char *buf, int bufsz, void *val, int valsz);
 
@@ -1917,7 +1945,7 @@ void mad_dump_vlarbitration(char *buf, int bufsz, void *val, int valsz);
 void mad_dump_node_type(char *buf, int bufsz, void *val, int valsz);
 
 /**
- * Shows an MTU code in bytes.
+ * Shows an MTU code as a number of bytes.
  */
 void mad_dump_mtu(char *buf, int bufsz, void *val, int valsz);
 
@@ -1947,12 +1975,12 @@ void mad_dump_physportstate(char *buf, int bufsz, void *val, int valsz);
 void mad_dump_linkdowndefstate(char *buf, int bufsz, void *val, int valsz);
 
 /**
- * Shows CapabilityMask, with a line for each bit; up to 1100 bytes.
+ * Shows CapabilityMask, with a line for each set bit, in up to 1100 bytes.
  */
 void mad_dump_portcapmask(char *buf, int bufsz, void *val, int valsz);
 
 /**
- * Shows CapabilityMask2, with a line for each bit; up to 400 bytes.
+ * Shows CapabilityMask2, with a line for each set bit, in up to 400 bytes.
  */
 void mad_dump_portcapmask2(char *buf, int bufsz, void *val, int valsz);
 
@@ -2002,17 +2030,17 @@ void mad_dump_linkspeedextsup(char *buf, int bufsz, void *val, int valsz);
 void mad_dump_linkspeedexten(char *buf, int bufsz, void *val, int valsz);
 
 /**
- * Shows the active link speed of the second extension.
+ * Shows LinkSpeedExtActive2, which holds the speeds after NDR.
  */
 void mad_dump_linkspeedext2(char *buf, int bufsz, void *val, int valsz);
 
 /**
- * Shows the supported link speeds of the second extension.
+ * Shows LinkSpeedExtSupported2.
  */
 void mad_dump_linkspeedextsup2(char *buf, int bufsz, void *val, int valsz);
 
 /**
- * Shows the enabled link speeds of the second extension.
+ * Shows LinkSpeedExtEnabled2.
  */
 void mad_dump_linkspeedexten2(char *buf, int bufsz, void *val, int valsz);
 
@@ -2241,9 +2269,9 @@ void mad_dump_cc_timestamp(char *buf, int bufsz, void *val, int valsz);
 
 /* == deprecated: Deprecated calls on the process's one global port
  *
- * Each passes the port that madrpc_init() opened to its twin, and shares that twin's buffer sizes,
- * failure value and errno. Before madrpc_init() they fail with EINVAL. New programs open a port
- * with mad_rpc_open_port() and call the twins.
+ * Each of these calls passes the port that madrpc_init() opened to a newer call that takes a port,
+ * and has that call's buffer sizes, failure value and errno. Before madrpc_init() they fail with
+ * EINVAL. New programs open a port with mad_rpc_open_port() and use the newer calls.
  */
 
 /**
@@ -2256,9 +2284,10 @@ void madrpc_init(char *dev_name,
                  int num_classes);
 
 /**
- * Has the first `len` bytes, 256 at most, of the next request on any port copied to `madbuf`.
+ * Makes the library copy the next request that is sent on any port to `madbuf`.
  *
- * The buffer must last until then; NULL withdraws it. Cannot fail.
+ * The first `len` bytes are copied, and 256 at most. The buffer must stay valid until then, and a
+ * null `madbuf` cancels the copy. Cannot fail.
  */
 __attribute__((deprecated)) void madrpc_save_mad(void *madbuf, int len);
 
@@ -2408,8 +2437,8 @@ __attribute__((deprecated)) int madrpc_def_timeout(void);
 /**
  * Registers a client for class `mgmt` on the libibumad descriptor `port_id`.
  *
- * On the global port it becomes the agent for that class. Returns the agent, or -1 with errno as
- * mad_register_client_via().
+ * If `port_id` is the global port's descriptor, the client becomes that port's agent for the
+ * class. Returns the agent, or -1 with errno as mad_register_client_via().
  */
 __attribute__((deprecated))
 int mad_register_port_client(int port_id,
@@ -2419,14 +2448,17 @@ int mad_register_port_client(int port_id,
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
-/* For the retired calls: a Get or Set of PerfMgt on srcport, or else on the global port. */
+/*
+ * The retired calls below share this function. It sends a performance management Get or Set on
+ * srcport, or on the global port if srcport is NULL.
+ */
 static inline uint8_t *ibmad_retired_pma_(int method, unsigned id, void *rcvbuf, ib_portid_t *dest, int port,
 	unsigned mask, unsigned timeout, const struct ibmad_port *srcport)
 {
 	uint8_t *data = (uint8_t *)rcvbuf;
 	ib_rpc_t rpc;
 
-	/* These two also refuse the arguments that cannot work. */
+	/* Bad arguments go to these two calls as well, which refuse them and set errno. */
 	if (srcport || !data || !dest || dest->lid == -1)
 		return method == IB_MAD_METHOD_GET ? pma_query_via(data, dest, port, timeout, id, srcport) :
 			performance_reset_via(data, dest, port, mask, timeout, id, srcport);
@@ -2457,8 +2489,8 @@ static inline uint8_t *ibmad_retired_pma_(int method, unsigned id, void *rcvbuf,
 
 /* == retired: Calls that the C library no longer has
  *
- * They are inline, and use only what the C library still exports. So a program that finds them
- * when it is configured still runs on either library.
+ * These calls are inline, and use only what the C library still exports. So a program whose
+ * configure script finds them in this header still runs on either library.
  */
 
 /**
@@ -2472,7 +2504,7 @@ static inline int mad_agent_class(int agent)
 	for (mgmt = 1; agent >= 0 && mgmt <= 0xff; mgmt++)
 		if (mad_class_agent(mgmt) == agent)
 			return mgmt;
-	/* No class has this number. */
+	/* No class has this number, so the call returns -1 and sets errno to EINVAL. */
 	return mad_class_agent(0x101);
 }
 

@@ -1,4 +1,4 @@
-//! Arguments that point to a number of bytes.
+//! Types for the arguments of C entry points that point to a buffer.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
@@ -11,7 +11,7 @@ use ibmad_engine::text::Text;
 use ibmad_engine::umad::Buffer;
 use ibmad_engine::wire::{MAD_SIZE, Sink};
 
-/// `void *`: null, or valid for `SIZE` bytes.
+/// A `void *` argument that is null or valid for `SIZE` bytes.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
 pub struct Bytes<const SIZE: usize>(*mut c_void);
@@ -22,7 +22,8 @@ impl<const SIZE: usize> Bytes<SIZE> {
     }
 }
 
-/// Some bytes of the caller's, at most one MAD's worth, or none where it passed null.
+/// A buffer of the caller's that is no longer than one MAD. If the caller passed null, reading the
+/// region gives no bytes and writing it does nothing.
 #[derive(Clone, Copy)]
 pub struct Region {
     start: *mut u8,
@@ -37,7 +38,7 @@ impl Region {
         Self { start: start.cast_mut().cast(), len }
     }
 
-    /// The caller's pointer, which many calls return.
+    /// Returns the pointer that the caller passed, which many entry points return on success.
     pub fn start<T>(self) -> *mut T {
         self.start.cast()
     }
@@ -53,7 +54,7 @@ impl Region {
         data
     }
 
-    /// Copies as much as fits.
+    /// Copies the region to the start of `bytes`, as far as it fits.
     #[inline]
     pub fn read_into(self, bytes: &mut [u8]) {
         if !self.start.is_null() {
@@ -72,7 +73,7 @@ impl Region {
         }
     }
 
-    /// Lets `change` work on a copy, which is written back even if it fails.
+    /// Runs `change` on a copy of the bytes, and writes the copy back even if `change` fails.
     #[inline]
     pub fn edit<R>(self, change: impl FnOnce(&mut [u8]) -> Result<R>) -> Result<R> {
         let mut data = self.read();
@@ -82,7 +83,8 @@ impl Region {
     }
 }
 
-/// The caller's room for a MAD, which is only written.
+/// A buffer of the caller's that a MAD is written into. It is never read, so it may be
+/// uninitialised.
 pub struct MadBuffer(*mut u8);
 
 impl MadBuffer {
@@ -102,7 +104,8 @@ impl Sink for MadBuffer {
     }
 }
 
-/// `void *`: null, or a libibumad buffer of `umad_size()` bytes and one MAD.
+/// A `void *` argument that is null or a libibumad buffer, which holds a header of `umad_size()`
+/// bytes and one MAD.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
 pub struct UmadPtr(*mut c_void);
@@ -113,12 +116,14 @@ impl UmadPtr {
         required((!self.0.is_null()).then(|| unsafe { Buffer::at(self.0) }))
     }
 
-    /// Or else a zeroed one. That is C memory, because programs also free it with `umad_free`.
+    /// Returns this buffer, or a new zeroed one if the pointer is null. The new buffer comes from
+    /// `calloc`, because programs also free it with libibumad's `umad_free`, which calls `free`.
     pub fn or_allocate(self) -> Result<Self> {
         if !self.0.is_null() {
             return Ok(self);
         }
-        // SAFETY: calloc has no precondition, and the size is enough for either `umad_size()`.
+        // SAFETY: calloc has no precondition. The size holds one MAD whichever value `umad_size()`
+        // has.
         let start = unsafe { libc::calloc(1, ibmad_engine::umad::BUFFER_SIZE) };
         if start.is_null() { Err(Error::NoMemory) } else { Ok(Self(start)) }
     }
@@ -132,11 +137,11 @@ impl UmadPtr {
     }
 }
 
-/// The caller's room for text.
+/// A buffer of the caller's that text is written into.
 pub struct TextBuffer<'a>(Option<&'a mut [MaybeUninit<u8>]>);
 
 impl TextBuffer<'_> {
-    /// A size of 0 or less gets nothing.
+    /// Wraps the caller's buffer. If `size` is 0 or less, nothing is ever written to it.
     ///
     /// # Safety
     /// `start` is null, or writable for `size` bytes that nothing else refers to while this lives.
@@ -146,7 +151,7 @@ impl TextBuffer<'_> {
         Self((!start.is_null()).then(|| unsafe { slice::from_raw_parts_mut(start.cast(), len) }))
     }
 
-    /// Terminates the text even if `write` fails.
+    /// Runs `write` on the buffer, and terminates the text even if `write` fails.
     #[inline]
     pub fn fill(self, write: impl FnOnce(&mut Text) -> Result<()>) -> Result<()> {
         let mut outcome = Ok(());
@@ -155,7 +160,8 @@ impl TextBuffer<'_> {
     }
 }
 
-/// An input of any length, all of which the call uses.
+/// Returns an array of the caller's as a slice, without copying it. This suits an input of any
+/// length that the call reads in full. A null `start` is an error unless `len` is 0.
 ///
 /// # Safety
 /// `start` is null, or points to `len` initialised items that do not change while the slice lives.

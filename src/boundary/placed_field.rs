@@ -1,4 +1,9 @@
-//! A field in a caller's buffer. Only its own bytes are touched, since the buffer may end with it.
+//! Reads and writes a field in a caller's buffer. Only the field's own bytes are touched, since the
+//! buffer may end where the field does.
+//!
+//! The *word* of a field is the field itself, or the first 32 bits of a wider one. It usually lies
+//! in adjacent bytes. But the C library adds `base_offs` as if each 4 bytes were little-endian, so
+//! a base that is no multiple of 4 scatters the word's bytes.
 
 use std::ffi::{c_int, c_void};
 
@@ -32,7 +37,7 @@ impl PlacedField {
         self.buffer.wrapping_offset(self.base as isize).wrapping_add(offset)
     }
 
-    /// The field, or the first 32 bits of a wider one.
+    /// Returns the field's value, or the first 32 bits of a field that is wider.
     #[inline]
     pub fn get(self) -> u32 {
         if !self.field.is_contiguous_at(self.base) {
@@ -41,7 +46,8 @@ impl PlacedField {
         self.field.extract(self.load())
     }
 
-    /// Sets the field, or the first 32 bits of a wider one and clears the rest.
+    /// Sets the field. A field of more than 32 bits gets `value` in its first 32, and zeros after
+    /// them.
     // As a call it makes `mad_set_field` slower than the C library's.
     #[inline(always)]
     pub fn set(self, value: u32) {
@@ -52,12 +58,12 @@ impl PlacedField {
             1 => self.store::<1>(value),
             2 => self.store::<2>(value),
             4 => self.store::<4>(value),
-            // The rare lengths, 3 and a marker's 0.
+            // The other lengths are rare: a word of 3 bytes, or a marker, which has none.
             _ => self.scatter(value),
         }
     }
 
-    /// `LEN` is the length of the field's word.
+    /// Writes `value` into the field's word, which lies in `LEN` adjacent bytes.
     #[inline]
     fn store<const LEN: usize>(self, value: u32) {
         let (word, mut bytes) = (self.at(self.field.word_span().start), [0; 4]);
@@ -73,7 +79,7 @@ impl PlacedField {
     fn load(self) -> u32 {
         let span = self.field.word_span();
         let append = |bytes: u32, offset| {
-            // SAFETY: the buffer holds the word, of which this is a byte.
+            // SAFETY: the buffer holds the word, and `offset` is that of one of its bytes.
             bytes << 8 | u32::from(unsafe { self.at(offset).read() })
         };
         span.fold(0, append)
@@ -82,7 +88,7 @@ impl PlacedField {
     #[cold]
     fn gather(self) -> u32 {
         self.field.scattered(self.base).fold(0, |bytes, position| {
-            // SAFETY: the buffer holds the word, of which this is a byte at this base.
+            // SAFETY: the buffer holds the word, and `position` is that of one of its bytes.
             bytes << 8 | u32::from(unsafe { self.buffer.offset(position).read() })
         })
     }
@@ -93,7 +99,7 @@ impl PlacedField {
         let word = word[4 - self.field.word_span().len()..].iter().copied();
         let rest = self.field.past_word(self.base).map(|position| (position, 0));
         for (position, byte) in self.field.scattered(self.base).zip(word).chain(rest) {
-            // SAFETY: the buffer holds the field, of which this is a byte at this base.
+            // SAFETY: the buffer holds the field, and `position` is that of one of its bytes.
             unsafe { self.buffer.offset(position).write(byte) };
         }
     }
@@ -103,14 +109,14 @@ impl PlacedField {
     }
 
     /// # Safety
-    /// The buffer has 8 bytes at the field, even at a narrower one.
+    /// The buffer has 8 bytes at the field's position, even if the field is narrower than that.
     pub unsafe fn get64(self) -> Result<u64> {
         // SAFETY: the buffer has 8 bytes at the field.
         Ok(u64::from_be_bytes(unsafe { self.eight_bytes()?.read() }))
     }
 
     /// # Safety
-    /// As for [`Self::get64`].
+    /// The buffer has 8 bytes at the field's position, even if the field is narrower than that.
     pub unsafe fn set64(self, value: u64) -> Result<()> {
         // SAFETY: the buffer has 8 bytes at the field.
         self.eight_bytes().map(|bytes| unsafe { bytes.write(value.to_be_bytes()) })
@@ -137,8 +143,9 @@ impl PlacedField {
     }
 
     /// # Safety
-    /// `value` is null, or has room for a `uint32_t`, a `uint64_t` or the bytes, as the field's
-    /// width says. For `IB_NO_FIELD` it and the buffer hold an `int`.
+    /// `value` is null, or has room for the field's value: a `uint32_t` for up to 32 bits, a
+    /// `uint64_t` for 64, and the field's bytes for more. For `IB_NO_FIELD`, both `value` and the
+    /// buffer hold an `int`.
     pub unsafe fn decode(self, value: *mut c_void) -> Result<()> {
         let to = not_null(value)?;
         // SAFETY: each arm writes the kind of value that `value` has room for.

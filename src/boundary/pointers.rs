@@ -1,4 +1,4 @@
-//! Arguments that point to one value or one string.
+//! Types for the arguments of C entry points that point to one value or one string.
 
 use std::ffi::{CStr, c_char};
 
@@ -6,16 +6,17 @@ use super::entry::required;
 use ibmad_engine::address::{Gid, PortId};
 use ibmad_engine::error::Result;
 
-/// `T *` that is only read, though the C library's prototype lacks the `const`. Callers pass
-/// constants, and share them between threads.
+/// A `T *` argument that is only read, though the C library's prototype lacks the `const`. It must
+/// not be written, because callers pass constants and share them between threads.
 pub type In<'a, T> = Option<&'a T>;
 
-/// `T *`: null, or valid for a `T`, which may be uninitialised or lie within another argument.
+/// A `T *` argument. It is null or valid for a `T`, which may be uninitialised or lie within
+/// another argument.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
 pub struct Ptr<T>(*mut T);
 
-/// `ibmad_gid_t` as a parameter.
+/// An `ibmad_gid_t` argument. That type is an array, so C passes a pointer to it.
 pub type GidArgument = Ptr<Gid>;
 
 impl<T: Copy> Ptr<T> {
@@ -30,7 +31,7 @@ impl<T: Copy> Ptr<T> {
         (!self.0.is_null()).then(|| unsafe { self.0.read_unaligned() })
     }
 
-    /// Does nothing for null.
+    /// Stores `value`, or does nothing if the pointer is null.
     pub fn write(self, value: T) {
         if !self.0.is_null() {
             // SAFETY: a pointer that is not null is valid for a `T`.
@@ -38,7 +39,7 @@ impl<T: Copy> Ptr<T> {
         }
     }
 
-    /// Lets `change` work on a copy, which is written back even if it fails.
+    /// Runs `change` on a copy of the value, and writes the copy back even if `change` fails.
     pub fn edit<R>(self, change: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
         let mut value = required(self.read())?;
         let outcome = change(&mut value);
@@ -48,8 +49,11 @@ impl<T: Copy> Ptr<T> {
 }
 
 impl Ptr<PortId> {
-    /// For a call that changes an address only to complete it or to follow a redirect. It is written
-    /// only then, so a complete one may be a constant, or be shared between threads.
+    /// Runs `call` on a copy of the address. The call may change the LID, QP, Q_Key and SL, to fill
+    /// in defaults or to follow a redirect.
+    ///
+    /// The copy is written back only if one of those changed. So an address that needs no change
+    /// may be a constant, or be shared between threads.
     #[inline]
     pub fn follow<R>(self, call: impl FnOnce(&mut PortId) -> Result<R>) -> Result<R> {
         let changeable = |to: &PortId| (to.lid, to.qp, to.qkey, to.sl);
@@ -63,11 +67,11 @@ impl Ptr<PortId> {
     }
 }
 
-/// `char *`: null, or a terminated string that the call does not change.
+/// A `char *` argument. It is null, or a zero-terminated string that the call does not change.
 #[repr(transparent)]
 pub struct Str(*const c_char);
 
-/// `const char *`, with the same rule.
+/// A `const char *` argument. It differs from [`Str`] only in the generated header.
 pub type ConstStr = Str;
 
 impl Str {

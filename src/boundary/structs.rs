@@ -1,4 +1,5 @@
-//! The C structs that the core does not use as they are.
+//! The structs of `mad.h` that the engine has no type for, and their conversion to the engine's
+//! types.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
@@ -10,15 +11,16 @@ use ibmad_engine::error::{Error, Result};
 use ibmad_engine::proto::class::{Operation, sa};
 use ibmad_engine::wire::{BaseVersion, Class, MAD_SIZE, Request, rmpp};
 
-/// `enum MAD_FIELDS`.
+/// A value of `enum MAD_FIELDS`.
 pub type FieldId = c_uint;
-/// `enum MAD_DEST`.
+/// A value of `enum MAD_DEST`.
 pub type AddressKind = c_uint;
 
 const VERSION_MASK: c_int = 0x0f00;
 const VERSION_1: c_int = 0x0100;
 
-/// `ib_rpc_t`, which is also the head of `ib_rpc_v1_t` and `ib_rpc_cc_t`.
+/// The layout of `ib_rpc_t`. The longer `ib_rpc_v1_t` and `ib_rpc_cc_t` begin with the same
+/// members.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Rpc {
@@ -37,17 +39,18 @@ pub struct Rpc {
     pub oui: u32,
 }
 
-/// Where the longer structs keep `error` and `cckey`.
+/// The offsets of `error` and `cckey`, the members that only the longer structs have.
 const ERROR_OFFSET: usize = std::mem::offset_of!(Rpc, oui) + 4;
 const CC_KEY_OFFSET: usize = (ERROR_OFFSET + 4).next_multiple_of(align_of::<Rpc>());
 
-/// `ib_rpc_t *`: null, or valid. It is the head of an `ib_rpc_cc_t` in class 0x21, and of an
-/// `ib_rpc_v1_t` if `mgtclass` says so. Members that the class does not use may be uninitialised.
+/// An `ib_rpc_t *` argument, which is null or valid. It points to an `ib_rpc_cc_t` in the
+/// congestion control class, and to an `ib_rpc_v1_t` if `mgtclass` has IB_MAD_RPC_VERSION1. Members
+/// that the class does not use may be uninitialised.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
 pub struct RpcPtr(*mut Rpc);
 
-/// `const ib_rpc_t *`, with the same rule.
+/// A `const ib_rpc_t *` argument. It differs from [`RpcPtr`] only in the generated header.
 pub type ConstRpcPtr = RpcPtr;
 
 impl RpcPtr {
@@ -57,12 +60,15 @@ impl RpcPtr {
         required((!self.0.is_null()).then(|| unsafe { self.0.read() }))
     }
 
-    /// `mgtclass`, with its flags.
+    /// Returns `mgtclass`, including the flags above the class's own 8 bits.
     pub fn class(self) -> Result<c_int> {
         self.head().map(|head| head.class)
     }
 
-    /// The request, and the size of its data if it `has_data`, which must end by `limit`.
+    /// Returns the request that the struct describes, and the size of its data.
+    ///
+    /// If `has_data` is false the size is 0. Otherwise the data must end within the first `limit`
+    /// bytes of the message.
     #[inline]
     pub fn request(self, has_data: bool, limit: usize) -> Result<(Request, usize)> {
         let head = self.head()?;
@@ -95,7 +101,8 @@ impl RpcPtr {
         Ok((request, size))
     }
 
-    /// A request of one MAD, and the buffers for its data.
+    /// Returns a request that fits one MAD, and a region of `datasz` bytes for each of the caller's
+    /// `buffers`.
     ///
     /// # Safety
     /// Each buffer is null or valid for `datasz` bytes, while its region is used.
@@ -109,7 +116,8 @@ impl RpcPtr {
         Ok((request, buffers.map(|start| unsafe { Region::new(start, size) })))
     }
 
-    /// Writes only a TID that differs, so that a struct which has its own may be a constant.
+    /// Stores the transaction id in `trid`. Nothing is written if `trid` already has that value, so
+    /// a struct in which the program chose the id may be a constant.
     #[inline]
     pub fn set_tid(self, tid: u64) {
         if self.head().is_ok_and(|head| head.tid != tid) {
@@ -125,7 +133,8 @@ impl RpcPtr {
         }
     }
 
-    /// Writes back what an exchange has to tell.
+    /// Writes the result of an exchange into the struct: the transaction id, the reply's status
+    /// and, in an `ib_rpc_v1_t`, whether the exchange timed out.
     pub fn conclude(self, request: &Request, outcome: Result<()>) {
         let Ok(head) = self.head() else { return };
         self.set_tid(request.tid);
@@ -139,7 +148,7 @@ impl RpcPtr {
     }
 }
 
-/// The status of the reply that ended an exchange, or 0 if none did.
+/// Returns the status of the reply that ended an exchange, or 0 if no reply did.
 pub fn status_of<T>(outcome: &Result<T>) -> u16 {
     match *outcome {
         Err(Error::Status(status)) => status,
@@ -148,7 +157,7 @@ pub fn status_of<T>(outcome: &Result<T>) -> u16 {
     }
 }
 
-/// `ib_rmpp_hdr_t`.
+/// The layout of `ib_rmpp_hdr_t`.
 #[repr(C)]
 pub struct RmppHeader {
     pub kind: c_int,
@@ -180,7 +189,7 @@ impl RmppHeader {
     }
 }
 
-/// `ib_sa_call_t`.
+/// The layout of `ib_sa_call_t`.
 #[repr(C)]
 pub struct SaCall {
     pub attribute: c_uint,
@@ -199,7 +208,7 @@ impl SaCall {
     }
 }
 
-/// `ib_vendor_call_t`.
+/// The layout of `ib_vendor_call_t`.
 #[repr(C)]
 pub struct VendorCall {
     pub method: c_uint,
@@ -211,7 +220,7 @@ pub struct VendorCall {
     pub rmpp: RmppHeader,
 }
 
-/// `ib_bm_call_t`.
+/// The layout of `ib_bm_call_t`.
 #[repr(C)]
 pub struct BaseboardCall {
     pub method: c_uint,
@@ -221,14 +230,14 @@ pub struct BaseboardCall {
     pub b_key: u64,
 }
 
-/// `ibmad_ports_item_t`.
+/// The layout of `ibmad_ports_item_t`.
 #[repr(C)]
 pub struct PairHalf {
     pub port: OwnedHandle<Port>,
     pub device: [c_char; 20],
 }
 
-/// `struct ibmad_ports_pair`.
+/// The layout of `struct ibmad_ports_pair`.
 #[repr(C)]
 pub struct PortPair {
     pub smi: PairHalf,

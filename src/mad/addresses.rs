@@ -11,7 +11,7 @@ use ibmad_engine::address::{DrPath, PortId};
 use ibmad_engine::error::{Error, Result};
 use ibmad_engine::text::{Lossy, Text};
 
-/// Holds the longest address: a LID, a GID and 63 hops.
+/// This many bytes hold the text of the longest address, which has a LID, a GID and 63 hops.
 const LONGEST_ADDRESS: usize = 384;
 
 fn show(text: &mut Text, address: In<impl Display>) -> Result<()> {
@@ -70,8 +70,8 @@ pub extern "C" fn str2drpath(
 
 /// Writes a directed route as "slid 65535; dlid 65535; 0,1,12" and returns `dstr`.
 ///
-/// 280 bytes hold any route; in fewer it is cut and terminated. Returns NULL with EINVAL for a null
-/// pointer.
+/// A buffer of 280 bytes holds any route. In a smaller one the text is cut short, and still
+/// terminated. Returns NULL with EINVAL for a null pointer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn drpath2str(
     path: In<DrPath>,

@@ -1,7 +1,8 @@
 //! Congestion control: query and configure
 //!
-//! Buffers hold 192 bytes, or 224 for IB_CC_ATTR_CONGESTION_LOG. The address gets QP 1, and the
-//! default Q_Key where it has 0. A non-null `rstatus` gets the reply's status, or 0 if none came.
+//! Each buffer holds 192 bytes, or 224 for IB_CC_ATTR_CONGESTION_LOG. These calls set the `qp` of
+//! `portid` to 1, and its `qkey` to the default Q_Key if that is 0. A non-null `rstatus` gets the
+//! reply's status, or 0 if no reply came.
 
 use std::ffi::{c_int, c_uint, c_void};
 
@@ -45,7 +46,7 @@ pub unsafe extern "C" fn cc_query_status_via(
     cckey: u64,
 ) -> *mut c_void {
     let get = Operation::new(method::GET, attrid, r#mod, timeout);
-    // SAFETY: `rcvbuf` is null or has room for the attribute, as this family documents.
+    // SAFETY: `rcvbuf` is null or has room for the attribute, as this module's text requires.
     unsafe { call(srcport, portid, get, cckey, [rcvbuf, rcvbuf], rstatus) }
 }
 
@@ -65,6 +66,6 @@ pub unsafe extern "C" fn cc_config_status_via(
     cckey: u64,
 ) -> *mut c_void {
     let set = Operation::new(method::SET, attrid, r#mod, timeout);
-    // SAFETY: each buffer is null or has room for the attribute, as this family documents.
+    // SAFETY: each buffer is null or has room for the attribute, as this module's text requires.
     unsafe { call(srcport, portid, set, cckey, [payload, rcvbuf], rstatus) }
 }

@@ -1,7 +1,9 @@
 //! Read and write the fields of a MAD
 //!
-//! These calls touch only the bytes of the field, and need no open port. A null pointer, or an id
-//! that names no field, sets errno to EINVAL; then a reader returns 0 and a writer does nothing.
+//! These calls touch only the bytes of the field, and need no open port. A null pointer or an
+//! unknown id sets errno to EINVAL; then a call that reads returns 0, and one that writes does
+//! nothing. A marker is an id in enum MAD_FIELDS that only bounds a range of fields, such as
+//! IB_NODE_LAST_F.
 
 use std::ffi::{c_char, c_int, c_void};
 
@@ -62,8 +64,8 @@ pub unsafe extern "C" fn mad_set_field64(
 
 /// Copies the whole bytes of a field to `val`, in wire order.
 ///
-/// `val` needs room for the field's width. Does nothing but set EINVAL for a null pointer or an
-/// unknown id.
+/// `val` needs room for as many bytes as the field has. Does nothing but set EINVAL for a null
+/// pointer or an unknown id.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mad_get_array(
     buf: *mut c_void,
@@ -77,7 +79,8 @@ pub unsafe extern "C" fn mad_get_array(
 
 /// Copies the whole bytes of a field from `val`, in wire order.
 ///
-/// `val` holds the field's width. Does nothing but set EINVAL for a null pointer or an unknown id.
+/// `val` holds as many bytes as the field has. Does nothing but set EINVAL for a null pointer or an
+/// unknown id.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mad_set_array(
     buf: *mut c_void,

@@ -1,7 +1,8 @@
 //! Performance management: read and reset counters
 //!
-//! `id` is the attribute and `port` the port on the node at `dest`, which gets QP 1 and the default
-//! Q_Key where it has 0. A `timeout` of 0 takes the port's.
+//! `id` is the attribute, and `port` is the number of a port on the node at `dest`. These calls set
+//! the `qp` of `dest` to 1 if it is 0, and its `qkey` to the default Q_Key if that is 0. A
+//! `timeout` of 0 stands for the timeout of `srcport`.
 
 use std::ffi::{c_int, c_uint};
 
@@ -12,9 +13,10 @@ use ibmad_engine::wire::{MAD_SIZE, Packet, method};
 
 pub const COUNTERS_SIZE: usize = performance::DATA_SIZE;
 
-/// Gets a set of counters into the 192 bytes at `rcvbuf`, which are sent too.
+/// Gets a set of counters into the 192 bytes at `rcvbuf`.
 ///
-/// Returns `rcvbuf`, or NULL with errno as mad_rpc().
+/// The request carries what the buffer held before, with `port` as its PortSelect. Returns
+/// `rcvbuf`, or NULL with errno as mad_rpc().
 #[unsafe(no_mangle)]
 pub extern "C" fn pma_query_via(
     rcvbuf: Bytes<COUNTERS_SIZE>,
@@ -38,10 +40,11 @@ pub extern "C" fn pma_query_via(
     })
 }
 
-/// Resets the counters that `mask` selects; 0 means all, and the upper half is CounterSelect2.
+/// Resets the counters that `mask` selects, or all of them if `mask` is 0.
 ///
-/// `rcvbuf` holds 256 bytes, which are cleared; the first 192 get the reply. Returns `rcvbuf`, or
-/// NULL with errno as mad_rpc().
+/// The lower half of `mask` is CounterSelect, and the upper half is CounterSelect2. `rcvbuf` holds
+/// 256 bytes, which are cleared; the first 192 then get the reply. Returns `rcvbuf`, or NULL with
+/// errno as mad_rpc().
 #[unsafe(no_mangle)]
 pub extern "C" fn performance_reset_via(
     rcvbuf: Bytes<MAD_SIZE>,

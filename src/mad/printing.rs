@@ -1,7 +1,8 @@
 //! Show fields as text
 //!
-//! `val` is a value as mad_decode_field() gives it. Text is cut to fit `bufsz` and always
-//! terminated; nothing is written when `bufsz` is 0.
+//! `val` points to a value as mad_decode_field() gives it. Text is cut to fit `bufsz` and always
+//! terminated; nothing is written when `bufsz` is 0. A marker is an id in enum MAD_FIELDS that only
+//! bounds a range of fields, such as IB_NODE_LAST_F.
 
 use std::ffi::{c_char, c_int, c_void};
 
@@ -16,7 +17,8 @@ use ibmad_engine::field::{Field, IB_FIELD_LAST_, LABEL_COLUMN};
 use ibmad_engine::format::{self, Value, tables};
 use ibmad_engine::text::{Line, Text};
 
-/// A number of `size` bytes as C passes it: a `uint64_t` from 5 to 8, else a `uint32_t`.
+/// Reads a number of `size` bytes in the form that C callers pass it: as a `uint64_t` for sizes 5
+/// to 8, and as a `uint32_t` for sizes 1 to 4. For any other size nothing is read.
 ///
 /// # Safety
 /// `val` is null, or holds such a number.
@@ -34,7 +36,7 @@ pub(super) unsafe fn number(val: *const c_void, size: c_int) -> Result<Value<'st
     }))
 }
 
-/// Lets `show` see a field and its value.
+/// Reads the value of the field `id` from `val`, and calls `show` with the field and that value.
 ///
 /// # Safety
 /// `val` is null, or holds the field's value as mad_decode_field() gives it.
@@ -97,7 +99,8 @@ pub unsafe extern "C" fn mad_dump_val(
     })
 }
 
-/// Prints a field on stdout as one line of at most 1023 bytes, under `name` unless that is NULL.
+/// Prints a field on stdout as one line of at most 1023 bytes. A non-null `name` replaces its
+/// label.
 ///
 /// Returns the number of bytes printed, or -1 with EINVAL for a null `val`, a marker or an unknown id.
 #[unsafe(no_mangle)]
@@ -156,7 +159,7 @@ pub(super) fn attribute(text: &mut Text, ranges: &FieldRanges, data: Region) -> 
 pub unsafe extern "C" fn xdump(file: *mut FILE, msg: ConstStr, p: *mut c_void, size: c_int) {
     entry(|| {
         let file = required((!file.is_null()).then_some(file))?;
-        // SAFETY: `file` is an open stream, and each text that this gets is terminated.
+        // SAFETY: `file` is an open stream, and every text that is passed to `print` is terminated.
         let print = |text| unsafe { libc::fputs(text, file) };
         if let Some(message) = msg.get() {
             print(message.as_ptr());
@@ -164,7 +167,7 @@ pub unsafe extern "C" fn xdump(file: *mut FILE, msg: ConstStr, p: *mut c_void, s
         let size = size.max(0) as usize;
         for offset in (0..size).step_by(16) {
             let start = required((!p.is_null()).then(|| p.wrapping_byte_add(offset)))?;
-            // SAFETY: `p` holds `size` bytes, and these are among them.
+            // SAFETY: `p` holds `size` bytes, and the region ends within them.
             let bytes = unsafe { Region::new(start, (size - offset).min(16)) }.read();
             print(Line::<48>::new(|text| tables::hex_lines(text, &bytes)).as_ptr());
         }

@@ -1,9 +1,10 @@
 //! Find the address of a port
 //!
-//! These calls ask the local port and the subnet administrator, so they need the classes
-//! IB_SMI_DIRECT_CLASS and IB_SA_CLASS. An `sm_id` that is NULL or has no valid LID is looked up,
-//! which fails with ENXIO where there is no subnet manager. A `timeout` is in milliseconds, for each
-//! query; one below 50, such as 0 or -1, takes the port's.
+//! These calls ask the local port and the subnet administrator, so `srcport` must have been opened
+//! with the classes IB_SMI_DIRECT_CLASS and IB_SA_CLASS. If `sm_id` is NULL or has no valid LID,
+//! the subnet manager is looked up first, which fails with ENXIO if there is none. A `timeout` is
+//! in milliseconds and applies to each query. A value below 50, such as 0 or -1, stands for the
+//! port's timeout.
 
 use std::ffi::c_int;
 
@@ -15,7 +16,8 @@ use ibmad_engine::address::{Gid, PortId};
 use ibmad_engine::error::{Error, Result};
 use ibmad_engine::proto::resolve::{Lookup, Notation};
 
-/// Works on copies of both addresses, because a caller may pass one struct as both.
+/// Makes a look-up and writes its result to `found`. It works on copies of both addresses, because
+/// a caller may pass the same struct as `found` and as `sm`.
 fn look_up(
     port: ConstHandle<Port>,
     lookup: Lookup,
@@ -37,7 +39,7 @@ fn look_up(
 
 /// Fills `sm_id` with the subnet manager's LID and SL.
 ///
-/// Returns 0, or -1 with ENXIO if the port knows of none, or with errno as mad_rpc().
+/// Returns 0, or -1 with ENXIO if the port knows of no subnet manager, or with errno as mad_rpc().
 #[unsafe(no_mangle)]
 pub extern "C" fn ib_resolve_smlid_via(
     sm_id: Ptr<PortId>,
@@ -52,8 +54,9 @@ pub extern "C" fn ib_resolve_smlid_via(
 
 /// Sets the LID, SL and GID of `portid` to those of the port with GUID `*guid`.
 ///
-/// A subnet prefix already in `portid->gid` is used, and so is its GUID if `guid` is NULL. Returns
-/// 0, or -1 with errno as mad_rpc(); EIO usually means that there is no such port.
+/// If `portid->gid` already holds a subnet prefix, that prefix is used. If `guid` is NULL, the GUID
+/// is taken from `portid->gid` too. Returns 0, or -1 with errno as mad_rpc(); EIO usually means
+/// that there is no such port.
 #[unsafe(no_mangle)]
 pub extern "C" fn ib_resolve_guid_via(
     portid: Ptr<PortId>,
@@ -77,10 +80,11 @@ pub extern "C" fn ib_resolve_gid_via(
     io_entry(|| look_up(srcport, Lookup::Gid(required(gid.read())?), portid, sm_id, timeout))
 }
 
-/// Gets the local port's LID and its SM's SL into `portid`, and the port's number and GID unless
-/// those pointers are NULL.
+/// Gets the address of the local port.
 ///
-/// Returns 0, or -1 with errno as mad_rpc().
+/// `portid` gets the port's LID and the SL that leads to its subnet manager, `portnum` gets the
+/// port's number, and `gid` gets its GID. Any of them may be NULL. Returns 0, or -1 with errno as
+/// mad_rpc().
 #[unsafe(no_mangle)]
 pub extern "C" fn ib_resolve_self_via(
     portid: Ptr<PortId>,

@@ -1,9 +1,15 @@
 //! Send any request and wait for its reply
 //!
-//! A call makes every try, is not ended by signals, and leaves errno 0 when it succeeds. Failures
-//! set errno: ETIMEDOUT after the last try; EIO for an error status or a removed device; ENOSPC for
-//! a reply longer than one MAD; ELOOP after 8 redirects; EINVAL for a bad argument, a LID above
-//! 0xffff, a hop count outside 0..63 or a class with no agent on the port.
+//! A request that bounces, which means that it comes back undelivered before its timeout, is sent
+//! again. What follows silence depends on whether the program or LIBIBMAD_RETRIES has set the
+//! number of tries. If neither has, only a read is repeated, never a write or a ping, and the
+//! repeats add at most a tenth of the timeout. If the number has been set, each try gets the whole
+//! timeout, except to a peer that has just been silent through all its tries.
+//!
+//! A signal ends a call, with EINTR, only if its timeout is negative. Success leaves errno 0. Other
+//! failures set errno to ETIMEDOUT after the last try; EIO for an error status or a removed device;
+//! ENOSPC for a reply longer than one MAD; ELOOP after 8 redirects; EINVAL for a bad argument, a
+//! LID above 0xffff, a hop count outside 0..63 or a class with no agent on the port.
 
 use std::ffi::{c_int, c_void};
 
@@ -18,10 +24,10 @@ use ibmad_engine::wire::Packet;
 /// Sends the request that `rpc` describes to `dport`, and returns `rcvdata`.
 ///
 /// `payload` and `rcvdata` each hold `rpc->datasz` bytes, which lie at `rpc->dataoffs` in the MAD.
-/// They may be one buffer, and either may be NULL; with a null `rcvdata` only errno tells success.
-/// A redirect is followed and written to `dport`. A zero `rpc->trid` is drawn and written back, and
-/// `rpc->rstatus` gets the reply's status. Returns NULL on failure: ETIMEDOUT, EIO, ENOSPC, ELOOP
-/// or EINVAL.
+/// They may be one buffer, and either may be NULL; with a null `rcvdata`, only errno shows whether
+/// the call succeeded. A redirect is followed, and the new address is written to `dport`. If
+/// `rpc->trid` is 0, the library chooses a transaction id and writes it there. `rpc->rstatus` gets
+/// the reply's status. Returns NULL on failure, with ETIMEDOUT, EIO, ENOSPC, ELOOP or EINVAL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mad_rpc(
     srcport: ConstHandle<Port>,
@@ -42,12 +48,12 @@ pub unsafe extern "C" fn mad_rpc(
     })
 }
 
-/// Like mad_rpc(), with one buffer and the RMPP header, and without following redirects.
+/// Works like mad_rpc(), but has one buffer, takes an RMPP header and follows no redirect.
 ///
 /// `data` holds `rpc->datasz` bytes, for the request and then the reply. A non-null `rmpp` is sent
-/// and replaced by the reply's header. `rpc->recsz` gets the SA attribute offset. The reply must
-/// fit one MAD. Returns `data`, or NULL with ETIMEDOUT, EIO, ENOSPC, EINVAL, or EPROTO for an
-/// unknown RMPP version.
+/// and replaced by the reply's header. `rpc->recsz` gets the SA's AttributeOffset, which is the
+/// record size in 8-byte words. The reply must fit one MAD. Returns `data`, or NULL with ETIMEDOUT,
+/// EIO, ENOSPC, EINVAL, or EPROTO for an unknown RMPP version.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mad_rpc_rmpp(
     srcport: ConstHandle<Port>,
@@ -75,7 +81,7 @@ pub unsafe extern "C" fn mad_rpc_rmpp(
     })
 }
 
-/// Runs `call` and gives its status to a caller that asked for it.
+/// Runs `call`, and writes the status of its reply to `rstatus` unless that is null.
 pub(super) fn with_status<T>(rstatus: Ptr<c_int>, call: impl FnOnce() -> Result<T>) -> Result<T> {
     let outcome = call();
     rstatus.write(status_of(&outcome).into());

@@ -1,7 +1,8 @@
 //! Subnet administration: queries that one MAD answers
 //!
-//! The buffer holds 200 bytes. The administrator's address needs a LID; it gets QP 1, and the
-//! default Q_Key where it has 0. A longer reply fails with ENOSPC.
+//! Each buffer holds 200 bytes, and a reply that is longer than one MAD fails with ENOSPC. The
+//! subnet administrator's address needs a LID. These calls set its `qp` to 1, and its `qkey` to the
+//! default Q_Key if that is 0.
 
 use std::ffi::{c_int, c_uint};
 

@@ -1,8 +1,9 @@
 //! Subnet management: query and set attributes
 //!
-//! The buffer holds 64 bytes, which are sent and then replaced by the reply's. The request goes by
-//! directed route if the address has no LID or either of its directed LIDs is 0xffff, and carries
-//! the port's M_Key. The address's `qp` and `sl` become 0. A `timeout` of 0 takes the port's.
+//! The buffer holds 64 bytes, which are sent and then replaced by the data of the reply. The
+//! request carries the port's M_Key. It goes by directed route if the address has no LID, or if the
+//! route's `drslid` or `drdlid` is 0xffff. These calls set the address's `qp` and `sl` to 0. A
+//! `timeout` of 0 stands for the port's timeout.
 
 use std::ffi::{c_int, c_uint};
 use std::sync::atomic::Ordering::Relaxed;
@@ -54,7 +55,7 @@ pub extern "C" fn smp_set_via(
     smp(srcport, id, Operation::new(method::SET, attrid, r#mod, timeout), buf, Ptr::NULL)
 }
 
-/// Like smp_query_via(); a non-null `rstatus` gets the reply's status, or 0 if none came.
+/// Works like smp_query_via(). A non-null `rstatus` gets the reply's status, or 0 if no reply came.
 #[unsafe(no_mangle)]
 pub extern "C" fn smp_query_status_via(
     rcvbuf: Bytes<SMP_DATA_SIZE>,
@@ -68,7 +69,7 @@ pub extern "C" fn smp_query_status_via(
     smp(srcport, portid, Operation::new(method::GET, attrid, r#mod, timeout), rcvbuf, rstatus)
 }
 
-/// Like smp_set_via(); a non-null `rstatus` gets the reply's status, or 0 if none came.
+/// Works like smp_set_via(). A non-null `rstatus` gets the reply's status, or 0 if no reply came.
 #[unsafe(no_mangle)]
 pub extern "C" fn smp_set_status_via(
     data: Bytes<SMP_DATA_SIZE>,

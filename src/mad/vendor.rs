@@ -1,7 +1,8 @@
 //! Vendor classes and baseboard management
 //!
-//! Get, Set and Trap wait for the reply, which replaces the data; other methods are sent once. The
-//! address needs a LID; it gets QP 1, and the default Q_Key where it has 0.
+//! With the methods Get, Set and Trap a call waits for the reply, which replaces the bytes at
+//! `data`. A request with any other method is sent once, and the call does not wait. `portid` needs
+//! a LID. These calls set its `qp` to 1, and its `qkey` to the default Q_Key if that is 0.
 
 use std::ffi::c_void;
 
@@ -57,7 +58,10 @@ pub extern "C" fn bm_call_via(
     })
 }
 
-/// Only a reply changes the buffer. A call that waits has warned of its own failure.
+/// Copies the reply, if there is one, into the caller's buffer, and returns that buffer.
+///
+/// A failed send gets its warning here only if the method has no reply, because a call that waits
+/// for a reply has already warned of its failure.
 fn conclude(buffer: Region, operation: Operation, reply: Result<Option<Data>>) -> Result<*mut u8> {
     match &reply {
         Ok(Some(data)) => buffer.write(data),

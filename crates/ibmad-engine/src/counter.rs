@@ -11,7 +11,7 @@ macro_rules! counters {
     };
 }
 
-// Programs read these by index, so new ones go at the end.
+// Programs read the counters by index, so a new counter must go at the end.
 counters! {
     Sent: c"sent",
     Received: c"received",
@@ -44,7 +44,7 @@ counters! {
     Stored: c"stored",
 }
 
-/// Any thread may read them, with no lock.
+/// The counters of one port. Any thread may read them without taking a lock.
 pub struct Counters([AtomicU64; COUNTER_NAMES.len()]);
 
 impl Default for Counters {
@@ -54,7 +54,8 @@ impl Default for Counters {
 }
 
 impl Counters {
-    /// Only under the port's lock, which spares the cost of an atomic addition.
+    /// Adds 1 to a counter. The caller must hold the port's lock, because a separate load and store
+    /// are used here to save the cost of an atomic addition.
     pub fn count(&self, counter: Counter) {
         let counter = &self.0[counter as usize];
         counter.store(counter.load(Relaxed) + 1, Relaxed);

@@ -1,4 +1,4 @@
-//! Labelled fields, and whole attributes, as text.
+//! Shows a field with its label, or a whole attribute, as text.
 
 use std::ops::Range;
 
@@ -6,10 +6,10 @@ use crate::field::{Field, LABEL_COLUMN};
 use crate::format::{self, OnOddity, Value};
 use crate::text::Text;
 
-/// An attribute: the ranges of field ids that it shows, in order.
+/// The ranges of field ids that the dump of one attribute shows, in the order of its lines.
 pub type FieldRanges = [Range<u16>];
 
-/// How many bytes of an attribute its dump reads.
+/// Returns how many bytes of an attribute its dump reads.
 pub const fn extent(ranges: &FieldRanges) -> usize {
     let (mut extent, mut range) = (0, 0);
     while range < ranges.len() {
@@ -26,7 +26,7 @@ pub const fn extent(ranges: &FieldRanges) -> usize {
     extent
 }
 
-/// `Label:.....value`, under another label if one is given.
+/// Writes `Label:.....value`. If `label` is given, it replaces the field's own label.
 #[inline]
 pub fn field(text: &mut Text, field: &Field, label: Option<&[u8]>, value: Value, odd: OnOddity) {
     match label {
@@ -40,8 +40,11 @@ pub fn field(text: &mut Text, field: &Field, label: Option<&[u8]>, value: Value,
     format::value(text, field.format, value, odd);
 }
 
-/// A line for each field. A line starts only if its label has room, and a cut one still ends with
-/// a newline: real tools run out of room, and their output is matched by scripts.
+/// Writes a line for each field of an attribute.
+///
+/// A line is started only if its label fits, and a line that is cut short still ends with a
+/// newline. The C library cuts its dumps in the same way, which matters because real tools do run
+/// out of room and scripts match their output.
 pub fn attribute(text: &mut Text, ranges: &FieldRanges, data: &[u8], odd: OnOddity) {
     for ids in ranges {
         for shown in Field::among(ids.clone()) {

@@ -1,15 +1,16 @@
-//! Text in a buffer that it can never overrun.
+//! Writes text into a buffer of fixed size, without ever overrunning it.
 
 use std::ffi::c_char;
 use std::fmt;
 use std::mem::MaybeUninit;
 
-/// Appends until the buffer is full and drops the rest, always keeping room for C's terminator.
+/// A writer that appends to a buffer until it is full and drops the rest. It always keeps room for
+/// the zero that terminates a C string.
 pub struct Text<'a> {
     buffer: &'a mut [MaybeUninit<u8>],
-    /// This many bytes have been written.
+    /// The number of bytes that have been written.
     len: usize,
-    /// The longest that the text may become.
+    /// The length that the text may not exceed.
     limit: usize,
 }
 
@@ -26,13 +27,13 @@ impl<'a> Text<'a> {
         text.len
     }
 
-    /// How many more bytes fit.
+    /// Returns how many more bytes fit.
     #[inline]
     pub fn room(&self) -> usize {
         self.limit - self.len
     }
 
-    /// Lets `write` add at most `most` bytes.
+    /// Runs `write`, and drops whatever it writes beyond `most` bytes.
     #[inline]
     pub fn within(&mut self, most: usize, write: impl FnOnce(&mut Self)) {
         let outer = self.limit;
@@ -57,7 +58,7 @@ impl<'a> Text<'a> {
         }
     }
 
-    /// The low `digits` hex digits of `value`, from 1 to 16.
+    /// Appends the lowest `digits` hex digits of `value`. `digits` must be from 1 to 16.
     #[inline]
     pub fn hex(&mut self, value: u64, digits: u32) {
         let (mut left, len) = (value << (64 - 4 * digits), self.room().min(digits as usize));
@@ -68,7 +69,7 @@ impl<'a> Text<'a> {
         self.len += len;
     }
 
-    /// `0x` and as few digits as the value needs.
+    /// Appends `0x` and the value in hex, with no leading zeros.
     pub fn short_hex(&mut self, value: u32) {
         self.push("0x");
         self.hex(value.into(), (value | 1).ilog2() / 4 + 1);
@@ -89,7 +90,8 @@ fn copy(to: &mut [MaybeUninit<u8>], from: &[u8]) {
     }
 }
 
-/// A text for C, of fewer than `SIZE` bytes, which needs no allocation.
+/// A C string that is built on the stack, and so needs no allocation. Its text is cut to fit `SIZE`
+/// bytes together with the terminator.
 pub struct Line<const SIZE: usize>([MaybeUninit<u8>; SIZE]);
 
 impl<const SIZE: usize> Line<SIZE> {
@@ -101,13 +103,13 @@ impl<const SIZE: usize> Line<SIZE> {
         line
     }
 
-    /// It is terminated.
+    /// Returns a pointer to the text, which always ends with a zero byte.
     pub fn as_ptr(&self) -> *const c_char {
         self.0.as_ptr().cast()
     }
 }
 
-/// Bytes shown as text, as `String::from_utf8_lossy` shows them but with no allocation.
+/// Displays bytes as `String::from_utf8_lossy` would, but without allocating.
 pub struct Lossy<'a>(pub &'a [u8]);
 
 impl fmt::Display for Lossy<'_> {
@@ -119,13 +121,13 @@ impl fmt::Display for Lossy<'_> {
     }
 }
 
-/// What `write` produces in a buffer of `size` bytes.
+/// Returns the text that `write` produces in a buffer of `size` bytes.
 #[cfg(test)]
 #[allow(unsafe_code)]
 pub fn written(size: usize, write: impl FnOnce(&mut Text)) -> String {
     let mut buffer = vec![MaybeUninit::new(0xff); size];
     let len = Text::fill(&mut buffer, write);
-    // SAFETY: every byte began as 0xff.
+    // SAFETY: every byte of the buffer was initialised to 0xff above.
     let buffer: Vec<u8> = buffer.iter().map(|byte| unsafe { byte.assume_init() }).collect();
     assert!(size == 0 || buffer[len] == 0);
     Lossy(&buffer[..len]).to_string()

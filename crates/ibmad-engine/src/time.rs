@@ -2,22 +2,23 @@
 
 use std::ops::{Add, Sub};
 
-/// Microseconds.
+/// A length of time in microseconds.
 pub type Micros = u64;
 
 pub const MILLISECOND: Micros = 1000;
 pub const SECOND: Micros = 1000 * MILLISECOND;
 
-/// Microseconds on a monotonic clock.
+/// A point in time, as microseconds on a monotonic clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(pub Micros);
 
 impl Time {
-    /// Always in the past: a deadline that does not wait.
+    /// This time is always in the past, so a call that has it as its deadline does not wait.
     pub const AT_ONCE: Self = Self(0);
     pub const NEVER: Self = Self(Micros::MAX);
 
-    /// The time left as a `poll` timeout: rounded up, so that nobody wakes early and spins.
+    /// Returns the milliseconds from `now` until this time, as a timeout for `poll`. The result is
+    /// rounded up, because a caller that woke early would spin until the time came.
     pub fn poll_timeout(self, now: Self) -> i32 {
         match self {
             Self::NEVER => -1,
@@ -26,7 +27,7 @@ impl Time {
     }
 }
 
-/// A C timeout in milliseconds, where a negative one never ends.
+/// Converts a timeout in milliseconds from the C interface, where a negative timeout never ends.
 pub fn from_timeout(milliseconds: i32) -> Micros {
     Micros::try_from(milliseconds).map_or(Micros::MAX, |milliseconds| milliseconds * MILLISECOND)
 }

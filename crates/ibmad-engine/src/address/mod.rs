@@ -1,4 +1,6 @@
-//! Where a MAD goes: a LID, a GID or a directed route. The structs have C's layout.
+//! The address that a MAD is sent to: a LID, a GID or a directed route.
+//!
+//! The structs have the layout of their C counterparts in `mad.h`.
 
 mod spelling;
 
@@ -9,16 +11,18 @@ use crate::error::{Error, Result};
 
 pub type Gid = [u8; 16];
 
-/// The LID that any port accepts, and that marks the directed part of a route.
+/// Every port accepts the permissive LID. As the source or destination LID of a directed route, it
+/// says that no LID-routed part lies at that end.
 pub const PERMISSIVE_LID: u16 = 0xffff;
 pub const DEFAULT_QKEY: u32 = 0x8001_0000;
-/// Entry 0 of a path is not a hop, so a route has at most 63.
+/// The number of entries in a directed route. Entry 0 is not a hop, so a route has at most 63 hops.
 pub const PATH_ENTRIES: usize = 64;
 
 pub fn is_unicast(lid: i64) -> bool {
     (1..0xc000).contains(&lid)
 }
 
+/// A directed route, which lists the port that an SMP leaves by at each hop. In C it is
 /// `ib_dr_path_t`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,11 +44,12 @@ impl DrPath {
             .ok_or(Error::Invalid)
     }
 
-    /// Takes the route from text such as `0,1,12`; a LID of 0 means the permissive one.
+    /// Reads the route from text such as `0,1,12`. A LID of 0 stands for the permissive LID.
+    ///
     /// After a failure the hop count is -1, so that the path cannot be sent by mistake.
     pub fn parse(&mut self, text: &[u8], source_lid: i32, destination_lid: i32) -> Result<()> {
         self.hop_count = -1;
-        // Programs write the permissive LID as -1 too.
+        // A negative LID is accepted, because some programs write the permissive LID as -1.
         let lid = |lid: i32| {
             (lid <= PERMISSIVE_LID.into()).then(|| or_permissive(lid as u16)).ok_or(Error::Invalid)
         };
@@ -72,11 +77,11 @@ impl fmt::Display for DrPath {
     }
 }
 
-/// `ib_portid_t`.
+/// The address of a port, with all that is needed to send it a MAD. In C it is `ib_portid_t`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PortId {
-    /// 0 for a directed route.
+    /// The LID is 0 if the port is reached by `path` alone.
     pub lid: i32,
     pub path: DrPath,
     pub grh_present: i32,
@@ -88,7 +93,7 @@ pub struct PortId {
 }
 
 impl PortId {
-    /// The port that sends: a directed route of no hops.
+    /// The address of the local port, which is a directed route of no hops.
     pub const LOCAL: Self = Self {
         lid: 0,
         path: DrPath::LOCAL,
@@ -114,7 +119,8 @@ impl PortId {
             || self.path.destination_lid == PERMISSIVE_LID
     }
 
-    /// Fills in the general services QP and its Q_Key, where the caller chose none.
+    /// Sets the QP to 1, the general services QP, and the Q_Key to the default one. Each changes
+    /// only if the caller left it 0.
     pub fn default_to_qp1(&mut self) {
         if self.qp == 0 {
             self.qp = 1;
@@ -124,7 +130,8 @@ impl PortId {
         }
     }
 
-    /// The port number in the entry before a directed route's last.
+    /// Returns the last entry but one of a directed route, or 0 for a route of no hops, as
+    /// `portid2portnum` does in the C library. Fails for an address with a LID.
     pub fn port_number(&self) -> Result<u8> {
         match self.path.hops() {
             _ if self.has_lid() => Err(Error::Invalid),
@@ -141,7 +148,8 @@ impl fmt::Display for PortId {
             if self.grh_present != 0 {
                 let gid = Ipv6Addr::from(self.gid);
                 match gid.to_bits() {
-                    // inet_ntop still uses the old IPv4-compatible spelling here.
+                    // The C library prints GIDs with `inet_ntop`, which writes this range in the
+                    // old IPv4-compatible form. Rust's `Ipv6Addr` does not.
                     low @ 0x1_0000..=0xffff_ffff => {
                         write!(out, " Gid ::{}", Ipv4Addr::from_bits(low as u32))?
                     }

@@ -1,10 +1,11 @@
 //! The ways in which people write a directed route.
 //!
 //! The C library cuts the text at its commas and takes the number that each entry begins with, or
-//! else 0. So a route may be pasted with words or brackets around it. That is accepted here too,
-//! except where it would lead to another port than the writer meant.
+//! else 0. So people can paste a route with words or brackets around it. This module accepts such
+//! text too, except where the route would lead to a different port than the writer meant.
 
-/// The port number in each entry, or none for one that would be misread. There is at least one.
+/// Yields the port number of each comma-separated entry, or `None` for an entry that the C library
+/// would misread. Even an empty text has one entry.
 pub fn entries(text: &[u8]) -> impl Iterator<Item = Option<u8>> {
     let text = match text.iter().rposition(|&byte| byte == b',') {
         Some(comma) if trim_start(&text[comma + 1..]).is_empty() => &text[..=comma],
@@ -19,8 +20,9 @@ pub fn entries(text: &[u8]) -> impl Iterator<Item = Option<u8>> {
         })
 }
 
-/// The decimal number that an entry begins with, unless the rest looks like more of the route:
-/// `1.3` and `1 3` lack a comma, and in `3 Return path: 0,` a second route begins.
+/// Returns the decimal number that an entry begins with, or `None` if the rest of the entry looks
+/// like more hops. For example, `1.3` and `1 3` lack a comma, and in `3 Return path: 0,` a second
+/// route begins.
 fn port_number(entry: &[u8]) -> Option<u8> {
     let entry = trim_start(entry);
     let mut words = words(entry.strip_prefix(b"+").unwrap_or(entry));
@@ -30,8 +32,8 @@ fn port_number(entry: &[u8]) -> Option<u8> {
     first.port.filter(|_| !continues && !begins_another)
 }
 
-/// Whether a first entry such as `[0,` or `slid 0; dlid 0; 0,` stands for the 0 that a route begins
-/// with. Before a comma that 0 may be left out.
+/// Returns whether a first entry such as `[0,` or `slid 0; dlid 0; 0,` stands for the 0 that every
+/// route begins with. If a comma follows, the 0 itself may be left out, as in `,1,12`.
 fn is_start_of_route(entry: &[u8]) -> bool {
     let mut pairs = words(entry).zip(words(entry).skip(1));
     if pairs.any(|(word, next)| word.text == b"0" && next.is_next_hop() && next.port != Some(0)) {
@@ -43,11 +45,11 @@ fn is_start_of_route(entry: &[u8]) -> bool {
     }
 }
 
-/// Letters, digits and underscores, with what separates them from the word before.
+/// A run of letters, digits and underscores. `gap` holds the bytes between it and the word before.
 struct Word<'a> {
     gap: &'a [u8],
     text: &'a [u8],
-    /// Its value, if it is a decimal port number.
+    /// The word's value, if the word is a decimal number from 0 to 255.
     port: Option<u8>,
 }
 
@@ -56,7 +58,8 @@ impl Word<'_> {
         self.text.iter().all(u8::is_ascii_digit)
     }
 
-    /// Whether it could be a hop after the word before, and does not begin a remark.
+    /// Returns whether this word could be a hop that follows the word before it. A number after `#`
+    /// or `(` is not a hop, because it begins a remark.
     fn is_next_hop(&self) -> bool {
         self.port.is_some() && !self.gap.iter().any(|byte| b"#(".contains(byte))
     }

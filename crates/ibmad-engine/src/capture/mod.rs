@@ -1,7 +1,8 @@
-//! Records the MADs of a port in a file for Wireshark. A failure costs MADs in the file, and no call.
+//! Records the MADs of a port in a file that Wireshark can read. If recording fails, MADs are
+//! missing from the file, but no call of the library fails.
 //!
-//! Opening and recording take a lock, so the thread must not be cancelled in them, nor run a signal
-//! handler there.
+//! Opening and recording take a lock, so the thread must not be cancelled during them, nor run a
+//! signal handler there.
 
 mod file;
 mod lock;
@@ -29,7 +30,8 @@ pub struct Capture {
 }
 
 impl Capture {
-    /// `%p` in the name is the process id.
+    /// Opens the capture file `name`, in which `%p` stands for the process id. Returns `None` after
+    /// a failure, whose cause [`new_trouble`] then gives.
     pub fn open(name: &[u8], limits: Limits, local: Endpoint) -> Option<Self> {
         let file = expand(name, std::process::id())
             .and_then(|path| CaptureFile::open(OsStr::from_bytes(&path).as_ref(), limits));
@@ -45,7 +47,8 @@ impl Capture {
             self.file.append(passage.record(headers, offset, data).parts())
         };
         let appended = match packet.bytes() {
-            // The kernel has put it together, but only single MADs can be decoded.
+            // The kernel has reassembled this message from RMPP segments. Wireshark decodes only
+            // single MADs, so the message is recorded as segments again.
             Ok(bytes) if packet.is_several_mads() && mad.class().has_rmpp() => {
                 let offset = mad.data_offset();
                 rmpp::segments(mad, &bytes[offset..])
@@ -55,7 +58,7 @@ impl Capture {
                 let one_mad = &bytes[..bytes.len().min(version.max_mad_size())];
                 append(mad, 0, one_mad)
             }
-            // There was no memory for the rest.
+            // There was no memory to hold the whole message, so only its first MAD is recorded.
             Err(_) => append(mad, 0, &mad[..]),
         };
         appended.unwrap_or_else(Trouble::note);

@@ -1,6 +1,7 @@
-//! A MAD as the InfiniBand or Omni-Path packet that might have carried it, in a pcap file.
+//! Formats a MAD as a pcap record of the InfiniBand or Omni-Path packet that might have carried it.
 //!
-//! Wireshark decodes InfiniBand inside ERF records, but not under pcap's own link type for it.
+//! Each packet is wrapped in an ERF (Extensible Record Format) record. Wireshark decodes InfiniBand
+//! inside those, but not under pcap's own link type for InfiniBand.
 
 use std::io::Write;
 use std::time::Duration;
@@ -21,7 +22,8 @@ const ICRC: usize = 4;
 const VCRC: usize = 2;
 const UD_SEND_ONLY: u8 = 0x64;
 
-/// The number is the record's ERF interface.
+/// Whether the port sent or received a MAD. The value is written as the ERF record's interface
+/// number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
     Sent = 0,
@@ -44,24 +46,26 @@ pub fn file_header() -> &'static [u8] {
     const { &[MAGIC, VERSION, [0; 4], [0; 4], LONGEST, word(LINK_TYPE_ERF)] }.as_flattened()
 }
 
-/// One MAD's way through the port.
+/// When, in which direction and between which ports one MAD travelled.
 pub struct Passage {
-    /// From 1970.
+    /// The time since the Unix epoch.
     pub when: Duration,
     pub direction: Direction,
     pub local: Endpoint,
-    /// It names the peer.
+    /// The route holds the peer's address, in both directions.
     pub route: Route,
 }
 
-/// In parts, so that a long MAD needs no copy.
+/// One pcap record. It is kept as headers, borrowed data and a count of trailing zeros, so that a
+/// long MAD need not be copied.
 pub struct Record<'a> {
     headers: Headers,
     data: &'a [u8],
     zeros: usize,
 }
 
-/// It has room for all headers, from pcap's to those of a segment.
+/// The start of a record. It has room for every header, from pcap's own to those of an RMPP
+/// segment.
 struct Headers {
     bytes: [u8; MAD_SIZE],
     len: usize,
@@ -84,7 +88,8 @@ impl Record<'_> {
 }
 
 impl Passage {
-    /// Of the MAD that has `data` after the first `offset` bytes of `mad`.
+    /// Returns the record of a MAD that consists of the first `offset` bytes of `mad`, followed by
+    /// `data`.
     pub fn record<'a>(&self, mad: &Mad, offset: usize, data: &'a [u8]) -> Record<'a> {
         let used = offset + data.len();
         let (erf_type, mad_size, vcrc) = match mad.base_version() {
@@ -114,11 +119,13 @@ impl Passage {
         bytes.push([size as u16, 0, on_wire as u16].map(u16::to_be_bytes).as_flattened());
     }
 
-    /// LRH, GRH, BTH and DETH. The P_Key and the sequence number are made up.
+    /// Writes the packet's local route, global route, base transport and datagram headers (LRH,
+    /// GRH, BTH and DETH). The P_Key and the packet sequence number are not known here, so they get
+    /// fixed values.
     fn emit_packet_headers(&self, bytes: &mut Headers, class: Class, mad_size: usize) {
         let Self { route, local, .. } = self;
         let is_smp = class.is_smp();
-        // A directed route has the permissive LID at both ends.
+        // An SMP that is sent to the permissive LID has that LID as its source too.
         let own_lid = match class {
             Class::DIRECTED_SMP if route.lid == [0xff; 2] => route.lid,
             _ => local.lid.to_be_bytes(),

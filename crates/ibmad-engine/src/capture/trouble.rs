@@ -1,5 +1,7 @@
-//! Why MADs are not recorded. The first cause in a process is told, once. It waits here until an
-//! entry point is about to return, since the log's handler may call the library.
+//! The reasons why MADs are not being recorded.
+//!
+//! Only the first reason in a process is reported, and only once. It is stored here until a C entry
+//! point is about to return, because the program's log handler may call back into the library.
 
 use std::io;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
@@ -10,13 +12,15 @@ use crate::error::{Errno, errno_from};
 pub enum Trouble {
     SymbolicLink,
     NotRegular,
+    /// Another file took the place of ours while it was being opened.
     Replaced,
-    /// The file has the size that the user allows.
+    /// The next record would take the file past the size that the user allows.
     Full,
     System(Errno),
 }
 
-/// [`NONE`], a trouble's code, or [`TOLD`].
+/// Holds [`NONE`] at first, then the code of the first trouble, and [`TOLD`] once that has been
+/// reported.
 static FIRST: AtomicI32 = AtomicI32::new(NONE);
 const NONE: i32 = 0;
 const TOLD: i32 = -1;
@@ -49,6 +53,7 @@ impl From<io::Error> for Trouble {
     }
 }
 
+/// Returns the first trouble of this process, if there is one and no earlier call has returned it.
 #[inline]
 pub fn new_trouble() -> Option<Trouble> {
     let take = |code| (code != NONE && code != TOLD).then_some(TOLD);

@@ -1,8 +1,9 @@
-//! A port's capability masks: the number, then a line for each named bit.
+//! Shows a port's capability masks as the number, followed by a line for each set bit that has a
+//! name.
 
 use crate::text::Text;
 
-/// The names of CapabilityMask's bits, from the lowest. Reserved bits have none.
+/// The names of CapabilityMask's bits, starting with bit 0. A reserved bit has an empty name.
 pub const FIRST: [&str; 32] = [
     "",
     "IsSM",

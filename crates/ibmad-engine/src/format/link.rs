@@ -1,4 +1,5 @@
-//! Link widths and speeds: one bit a choice.
+//! Shows link widths and speeds as text. Each value is a mask, in which one bit stands for one
+//! width or speed. The arrays of names start with bit 0.
 
 use super::{Oddity, OnOddity};
 use crate::text::Text;

@@ -1,4 +1,5 @@
-//! One value as text. The wording, misspellings included, is what scripts match.
+//! Shows one value as text. The wording is the C library's, misspellings included, because scripts
+//! match it.
 
 mod capabilities;
 mod link;
@@ -7,11 +8,12 @@ pub mod tables;
 use crate::field::{Field, Format};
 use crate::text::Text;
 
-/// Something odd about a value that its text alone does not show.
+/// A fault in a value that the caller should warn about, in addition to any text that is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Oddity {
-    /// A number of a size that the format cannot show.
+    /// The value has this many bytes, which is a size that the format cannot show.
     Size(Format, i32),
+    /// The active link width has this code, which names no width.
     LinkWidth(i32),
 }
 
@@ -25,7 +27,7 @@ pub enum Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    /// The value that `field` has in an attribute.
+    /// Reads the value of `field` from the bytes of an attribute.
     #[inline]
     pub fn of(field: &Field, attribute: &'a [u8]) -> Self {
         match field.width {
@@ -60,7 +62,8 @@ fn number(text: &mut Text, format: Format, number: u64, size: i32, odd: OnOddity
             text.push("0x");
             text.hex(number, 2 * size as u32);
         }
-        // The OUI is a number that is shown as the bytes of its `uint32_t`.
+        // The OUI field is decoded to a `uint32_t` but has the array format. So, as in the C
+        // library, the bytes of that number are shown in the host's byte order.
         (Format::Array | Format::Quoted, 1..=4) => {
             array(text, &word.to_ne_bytes()[..size as usize])
         }
@@ -113,7 +116,8 @@ const PHYSICAL_STATES: [&str; 8] = [
     "PhyTest",
 ];
 
-/// The name of `code` in a list that starts at code `first`.
+/// Writes the name of `code`, where `names[0]` belongs to the code `first`. A code without a name
+/// is written as `?(`, its number and `unknown_end`.
 fn named(text: &mut Text, code: u32, first: u32, names: &[&str], unknown_end: &str) {
     if let Some(name) = names.get(code.wrapping_sub(first) as usize) {
         return text.push(name);
@@ -129,7 +133,8 @@ pub fn array(text: &mut Text, bytes: &[u8]) {
     }
 }
 
-/// Text in quotes that, terminator included, is never longer than the `size` of the value it shows.
+/// Writes `bytes`, up to the first zero, in single quotes. As in the C library, the result is cut
+/// so that it fits `size` bytes together with its terminator.
 pub fn quoted(text: &mut Text, bytes: &[u8], size: usize) {
     text.within(size.saturating_sub(1), |text| {
         text.push("'");

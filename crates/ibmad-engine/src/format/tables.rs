@@ -1,4 +1,4 @@
-//! Values that are shown as rows of cells.
+//! Shows SL-to-VL tables, VL arbitration tables and raw bytes as rows of cells.
 
 use std::fmt::Write;
 
@@ -24,7 +24,7 @@ pub fn vl_arbitration(text: &mut Text, table: &[u8]) {
     text.push("\n");
 }
 
-/// Raw bytes, sixteen to a line, in pairs.
+/// Writes bytes in hex, sixteen to a line, in groups of two.
 pub fn hex_lines(text: &mut Text, bytes: &[u8]) {
     for line in bytes.chunks(16) {
         for (column, &byte) in line.iter().enumerate() {

@@ -1,4 +1,5 @@
-//! Any text is refused, or gives an address that can be sent and that prints as itself.
+//! Checks that any text is either refused, or gives an address that can be sent and that parses
+//! back to the same address after it has been printed.
 
 use std::net::Ipv6Addr;
 

@@ -1,5 +1,5 @@
-//! What must hold for any bytes from a user or a peer. `make fuzz` searches for bytes that break
-//! it, and the unit tests try a few thousand.
+//! Checks of properties that must hold for any bytes from a user or a peer. `make fuzz` searches
+//! for bytes that fail a check, and the unit tests try a few thousand inputs.
 
 pub mod addresses;
 pub mod packets;
@@ -9,7 +9,8 @@ mod tests;
 
 use crate::wire::{Mad, Packet, Route};
 
-/// Bytes that are used up as choices. Past their end, each is 0.
+/// The fuzzer's bytes, which a check consumes one by one to make its choices. Once they are used
+/// up, every further byte reads as 0.
 struct Input<'a>(&'a [u8]);
 
 impl<'a> Input<'a> {
@@ -31,7 +32,7 @@ impl<'a> Input<'a> {
         choices[usize::from(self.byte()) % choices.len()]
     }
 
-    /// Mostly one of `likely`, but any number can come.
+    /// Returns one of the `likely` numbers most of the time, and otherwise an arbitrary number.
     fn number(&mut self, likely: &[u32]) -> u32 {
         match self.byte() {
             0xf0.. => u32::from_le_bytes([(); 4].map(|()| self.byte())),
@@ -40,7 +41,8 @@ impl<'a> Input<'a> {
     }
 }
 
-/// As the device hands it over: `head`, cut to `len` bytes or extended with `filler`.
+/// Builds a packet as the device would deliver it. Its bytes are `head`, cut to `len` bytes or
+/// extended to that length with `filler`.
 fn received(route: Route, head: &Mad, len: usize, filler: u8) -> Packet {
     let mut bytes = head.to_vec();
     bytes.resize(len, filler);

@@ -1,5 +1,6 @@
-//! Whatever a port receives, each of its requests ends once, its server frees every context, and
-//! all that it sends is one MAD.
+//! Checks that, whatever packets a port receives, each of its requests ends exactly once, its
+//! server frees all that it holds for incoming requests, and nothing that it sends is longer than
+//! one MAD.
 
 use super::{Input, received};
 use crate::address::PortId;
@@ -20,7 +21,7 @@ const CLASSES: [u8; 8] = [0x03, 0x30, 0x32, 0x06, 0x04, 0x01, 0x81, 0x09];
 const REQUESTS: u64 = 2;
 const LIMIT: usize = 10_000;
 
-/// What the machines share, with the packets that they have sent.
+/// The state that a port's state machines share, and every packet that they have sent.
 struct Wire {
     now: Time,
     demux: Demux,
@@ -29,7 +30,7 @@ struct Wire {
     sent: Vec<Packet>,
 }
 
-/// A port with one machine of each kind.
+/// A port with a queue, a server and a blocking call, each with the mailbox for its packets.
 struct Host {
     wire: Wire,
     queue: (MailboxId, Scheduler),
@@ -60,7 +61,9 @@ pub fn check(bytes: &[u8]) {
     panic!("the port never came to rest");
 }
 
-/// One that was sent, as a request or turned round, with any RMPP header, length and further bytes.
+/// Makes a packet for the port to receive from one that the port has sent. The input chooses
+/// whether it becomes a request or a response, and its status, RMPP header and length. It may also
+/// overwrite a few bytes, change the sender's LID or make the packet a timeout notice.
 fn any_packet(input: &mut Input, sent: &[Packet]) -> Packet {
     let pattern = &sent[sent.len() - 1 - usize::from(input.byte()) % sent.len()];
     let (mut mad, mut route) = (pattern.mad.clone(), pattern.header.route);
@@ -169,7 +172,7 @@ impl Host {
         }
     }
 
-    /// `step` says whether the blocking call has ended.
+    /// Runs `step` on the blocking call, and closes the call if `step` returns true.
     fn step_call(&mut self, step: impl FnOnce(&mut Transaction, &mut PortState) -> bool) {
         let port = &mut self.wire.at(self.call.0);
         if let Some(mut call) = self.call.1.take_if(|call| step(call, port)) {
@@ -191,7 +194,8 @@ impl Host {
         });
     }
 
-    /// Does what the port and the program would.
+    /// Does the work of the port and its program: answers the server's requests, sends every packet
+    /// that is due, and collects the queue's completions.
     fn work(&mut self, input: &mut Input) {
         let Self { wire, queue, server, call, ended } = self;
         while let Some(request) = server.1.poll_item(&mut wire.at(server.0)) {

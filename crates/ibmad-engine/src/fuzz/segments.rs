@@ -1,5 +1,5 @@
-//! Whatever a peer's RMPP headers say, a message is whole and right or it is not delivered, and a
-//! sender stays within its message and the peer's window.
+//! Checks RMPP against a peer whose headers say anything at all. A receiver must deliver the whole
+//! and correct message or none, and a sender must stay within its message and the peer's window.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,8 @@ use crate::wire::{Agent, Mad, Route};
 const TIMERS: RmppTimers = RmppTimers { timeout: SECOND, resends: 2 };
 const PAYLOAD_OFFSET: usize = 36;
 
-/// The base version and class, where the data starts, and the size of a full segment.
+/// The layout of one kind of MAD: its first two bytes (the base version and the class), the offset
+/// of its data, and the size of a full segment.
 #[derive(Clone, Copy)]
 struct Layout([u8; 2], usize, usize);
 
@@ -67,7 +68,8 @@ fn receive(input: &mut Input, Layout(start, offset, size): Layout) {
             for (part, number) in data.chunks(size - offset).zip(1u32..) {
                 assert!(part.iter().all(|&byte| byte == number as u8));
             }
-            // The last segment may be empty.
+            // A last segment must state the length that was delivered. That segment may hold no
+            // data, so its number can be one more than `count`.
             let is_described_by = |last: &Header| {
                 let total =
                     (last.segment as usize - 1) * full as usize + last.length_or_window as usize;
@@ -111,7 +113,7 @@ fn send(input: &mut Input, Layout(start, offset, size): Layout) {
         if rmpp::validate(&ack).and_then(|_| sender.handle_ack(now, &ack)).is_err() {
             return assert!(number > highest || window < number);
         }
-        // A closed window is probed with one segment.
+        // A sender whose window is closed may send one more segment, to ask for a new window.
         granted = granted.max(window).max(number + 1);
         if sender.is_done() {
             return assert_eq!((number, highest), (count as u32, count as u32));

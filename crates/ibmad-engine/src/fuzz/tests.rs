@@ -5,7 +5,8 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use super::{addresses, packets, segments};
 
-/// A failure is shrunk to the fewest and smallest bytes that show it.
+/// Runs `check` on a thousand seeded inputs. If one fails, proptest shrinks it to the fewest and
+/// smallest bytes that still fail.
 fn holds_for(inputs: impl Strategy<Value = Vec<u8>>, check: fn(&[u8])) {
     let mut runner = TestRunner::new(Config {
         cases: 1000,

@@ -1,4 +1,5 @@
-//! Finding addresses: how their text is read, and what the local port's attributes say about them.
+//! The parts of finding an address that need no I/O: reading the address from text, and taking LIDs
+//! and GIDs from the local port's NodeInfo and PortInfo.
 
 use crate::address::{DrPath, Gid, PortId, is_unicast, parse_gid};
 use crate::error::{Error, Result};
@@ -7,7 +8,7 @@ use crate::field::*;
 const DEFAULT_PREFIX: u64 = 0xfe80 << 48;
 const SHORTEST_TIMEOUT_MS: i32 = 50;
 
-/// How an address is written: `enum MAD_DEST`.
+/// The ways in which an address can be written, in the order of `enum MAD_DEST` in `mad.h`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Notation {
     Lid,
@@ -17,13 +18,16 @@ pub enum Notation {
     Gid,
 }
 
-/// What the fabric must still be asked about an address that has been read.
+/// The question that the fabric must still answer after an address has been read from text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lookup {
-    /// With none, the address's own GID has it.
+    /// The port with this GUID must be found. `None` stands for the GUID in the GID that the
+    /// address already holds.
     Guid(Option<u64>),
+    /// The port with this GID must be found.
     Gid(Gid),
-    /// This route starts behind a LID-routed part, so replies need our own LID.
+    /// The local port's LID must be found. This directed route starts after a LID-routed part, so
+    /// replies need that LID to find their way back.
     SourceLid(DrPath),
 }
 
@@ -34,7 +38,8 @@ impl Notation {
             .copied()
     }
 
-    /// Puts into `address` as much as the text alone says.
+    /// Writes into `address` all that the text alone says. Returns the look-up that is needed to
+    /// complete the address, if one is.
     pub fn read(self, text: &[u8], address: &mut PortId) -> Result<Option<Lookup>> {
         match self {
             Self::Lid => {
@@ -57,7 +62,8 @@ impl Notation {
     }
 }
 
-/// The number that the text starts with, as `strtoull` reads it in base 0, and the rest.
+/// Returns the number that the text starts with, read as `strtoull` reads it in base 0, and the
+/// rest of the text.
 fn leading_number(text: &[u8]) -> (u64, &[u8]) {
     let spaces = text.iter().take_while(|byte| matches!(byte, b' ' | b'\t'..=b'\r')).count();
     let (is_negative, unsigned) = match &text[spaces..] {
@@ -106,7 +112,7 @@ impl LocalPort {
     }
 }
 
-/// The subnet manager that a PortInfo names.
+/// Returns the address of the subnet manager that a PortInfo names.
 pub fn subnet_manager(port_info: &[u8]) -> Result<PortId> {
     match IB_PORT_SMLID_F.get(port_info) as u16 {
         lid if !is_unicast(lid.into()) => Err(Error::NoSubnetManager),
@@ -114,18 +120,23 @@ pub fn subnet_manager(port_info: &[u8]) -> Result<PortId> {
     }
 }
 
-/// The timeout of a look-up's queries, where 0 takes the port's. The C library ignores the caller's,
-/// so a program that works may pass -1 or a number of seconds.
+/// Returns the timeout for each query of a look-up, where 0 stands for the port's timeout.
+///
+/// The C library ignores the caller's timeout, so a program that works with it may pass -1 or a
+/// number of seconds. A value too small to be meant as milliseconds is therefore ignored.
 pub fn timeout_ms(of_caller: i32) -> i32 {
     if of_caller < SHORTEST_TIMEOUT_MS { 0 } else { of_caller }
 }
 
-/// The GID from which a look-up by GUID asks for a path.
+/// Returns the local GID that a look-up by GUID puts into its path query as the source.
 pub fn source_gid(node_info: &[u8]) -> Gid {
     gid(DEFAULT_PREFIX, IB_NODE_PORT_GUID_F.get64(node_info))
 }
 
-/// The GID of the port with `guid`. The `known` one gives the prefix, and the GUID if there is none.
+/// Returns the GID of the port with `guid`.
+///
+/// The subnet prefix is that of `known`, or the default prefix if that is 0. If `guid` is `None`,
+/// the GUID is taken from `known` too.
 pub fn destination_gid(known: &Gid, guid: Option<u64>) -> Gid {
     let prefix = match IB_GID_PREFIX_F.get64(known) {
         0 => DEFAULT_PREFIX,
@@ -151,7 +162,7 @@ mod tests {
             let text: String = (0..rng.usize(..6)).map(|_| rng.choice(pieces).unwrap()).collect();
             let terminated = std::ffi::CString::new(text.clone()).unwrap();
             let mut end = std::ptr::null_mut();
-            // SAFETY: the text is terminated.
+            // SAFETY: a `CString` ends with a zero byte.
             let number = unsafe { libc::strtoull(terminated.as_ptr(), &mut end, 0) };
             let rest = &text.as_bytes()[end.addr() - terminated.as_ptr().addr()..];
             assert_eq!(leading_number(text.as_bytes()), (number, rest), "{text:?}");

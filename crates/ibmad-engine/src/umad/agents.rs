@@ -1,4 +1,5 @@
-//! Registering agents, for which libibumad has three calls.
+//! Registers agents with the kernel. libibumad has three calls for that, and this module chooses
+//! the one that can express the registration.
 
 use std::ffi::c_int;
 
@@ -6,7 +7,7 @@ use super::{checked, ffi};
 use crate::error::{Error, Result, errno_from};
 use crate::wire::{Agent, BaseVersion, Registration};
 
-/// Registers an agent on any libibumad descriptor.
+/// Registers an agent on a libibumad descriptor, which need not belong to one of our ports.
 pub fn register(descriptor: c_int, registration: &Registration) -> Result<Agent> {
     let &Registration { class, rmpp_version, user_rmpp, serves } = registration;
     if user_rmpp || serves.is_some_and(|served| served.base_version == BaseVersion::OmniPath) {
@@ -26,7 +27,8 @@ pub fn register(descriptor: c_int, registration: &Registration) -> Result<Agent>
     agent.map(Agent).map_err(Error::Device)
 }
 
-/// Only this call takes flags, or an OUI together with a class version.
+/// Registers through `umad_register2`, the only call that takes flags, or an OUI together with a
+/// class version.
 fn register_in_full(descriptor: c_int, registration: &Registration) -> Result<Agent> {
     let &Registration { class, rmpp_version, user_rmpp, serves } = registration;
     let version = serves.map_or(BaseVersion::InfiniBand, |served| served.base_version);

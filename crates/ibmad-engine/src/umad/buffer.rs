@@ -1,7 +1,7 @@
-//! libibumad's buffers: a header, then the MAD.
+//! Reads and writes libibumad's buffers, which hold a header and then the MAD.
 //!
-//! The header is 56 bytes until a port has been opened and usually 64 afterwards, and any open
-//! may change that again. The short form lacks the P_Key index.
+//! libibumad's header has 56 bytes until a port has been opened, and usually 64 afterwards. Every
+//! later open may change the size again. The short header lacks the P_Key index.
 
 use std::ffi::c_void;
 use std::mem::offset_of;
@@ -12,12 +12,12 @@ use crate::wire::{MAD_SIZE, Mad, Packet, UmadHeader};
 
 pub const FULL_HEADER: usize = size_of::<UmadHeader>();
 const SHORT_HEADER: usize = 56;
-/// Enough for one MAD, whatever the header's size.
+/// A buffer of this size holds one MAD, whichever size the header has.
 pub const BUFFER_SIZE: usize = FULL_HEADER + MAD_SIZE;
 
 const _: () = assert!(FULL_HEADER == 64 && offset_of!(Packet, mad) == FULL_HEADER);
 
-/// A buffer of the program's, which may be unaligned.
+/// A libibumad buffer that belongs to the calling program. It may be unaligned.
 pub struct Buffer {
     start: *mut u8,
     is_short: bool,
@@ -38,7 +38,8 @@ impl Buffer {
 
     #[inline]
     pub fn header(&self) -> UmadHeader {
-        // SAFETY: even a short header has a MAD behind it, and any bytes are a valid header.
+        // SAFETY: a MAD follows even a short header, so the buffer holds all the bytes that are
+        // read. Any bytes are a valid `UmadHeader`.
         let mut header = unsafe { self.start.cast::<UmadHeader>().read_unaligned() };
         if self.is_short {
             (header.route.pkey_index, header.route.reserved) = Default::default();
@@ -48,7 +49,8 @@ impl Buffer {
 
     #[inline]
     pub fn set_header(&mut self, header: &UmadHeader) {
-        // SAFETY: each branch writes just the header's own size.
+        // SAFETY: the buffer holds a header, and each branch writes only as many bytes as that
+        // header has.
         unsafe {
             if self.is_short {
                 self.start.copy_from_nonoverlapping(ptr::from_ref(header).cast(), SHORT_HEADER);
@@ -76,7 +78,10 @@ fn is_short() -> bool {
     ffi::umad_size() < FULL_HEADER
 }
 
-/// Lends `call` the packet as a libibumad buffer for one MAD.
+/// Runs `call` with a pointer to the packet, laid out as a libibumad buffer for one MAD.
+///
+/// A `Packet` already has that layout when the header is full. With the short header, `call` gets a
+/// copy, and its changes are copied back.
 #[inline]
 pub fn lend<R>(packet: &mut Packet, call: impl FnOnce(*mut c_void) -> R) -> R {
     if is_short() { lend_copy(packet, call) } else { call(ptr::from_mut(packet).cast()) }

@@ -1,4 +1,4 @@
-//! Why a port cannot be used, in words that say what to do about it.
+//! Works out why a port cannot be used, and says so in words that tell the user what to do.
 
 use std::fmt;
 use std::fs::File;
@@ -9,7 +9,7 @@ use super::devices::{self, PortName};
 use super::ffi::PortInfo;
 use crate::error::Errno;
 
-/// It exists while the module is loaded.
+/// This file exists while the kernel module ib_umad is loaded.
 const UMAD_IN_SYSFS: &str = "/sys/class/infiniband_mad/abi_version";
 const FIRST_DEVICE_FILE: &str = "/dev/infiniband/umad0";
 
@@ -27,13 +27,14 @@ pub enum OpenFailure {
 }
 
 impl OpenFailure {
-    /// After libibumad has failed to find or open the port.
+    /// Returns the likely reason why libibumad failed to find or open the port, if one is known.
     pub fn to_opening(name: &PortName, needs_smi: bool, refusal: Refusal) -> Option<Self> {
         let errno = refusal.error.errno();
         match errno {
             Errno::EACCES | Errno::EPERM => return Some(Self::NoPermission),
             Errno::ENOMEM => return None,
-            // libibumad could then not read sysfs either, and would find no device.
+            // Without a free descriptor libibumad cannot read sysfs either, so the checks below
+            // would wrongly report that there is no device.
             _ if is_out_of_descriptors() => return Some(Self::NoDescriptor),
             _ => {}
         }
@@ -46,9 +47,11 @@ impl OpenFailure {
                 Some(_) => Self::NoSuchPort,
             },
             _ if needs_smi && lacks_smi() => Self::NoSubnetManagement,
-            // libibumad opens such a port when told to, but may not choose it.
+            // libibumad opens a port whose link is down if the program names it, but may pass over
+            // such a port when it chooses one itself.
             _ if refusal.code == Errno::ENODEV && ports.are_down() => Self::LinkDown,
-            // ibsim needs no module, and sets no `errno` when it refuses.
+            // ibsim needs no kernel module. It refuses an open, without setting `errno`, when the
+            // process has too many ports open.
             _ if ports.are_simulated => Self::NoSimulatedDescriptor,
             _ if !Path::new(UMAD_IN_SYSFS).exists() => Self::NoModule,
             Errno::ENOENT if !Path::new(FIRST_DEVICE_FILE).exists() => Self::NoDeviceFile,
@@ -57,7 +60,8 @@ impl OpenFailure {
         })
     }
 
-    /// After the kernel has refused a client for subnet management, with this `errno`.
+    /// Returns the likely reason why the kernel refused, with this `errno`, to register a client
+    /// for subnet management, if one is known.
     pub fn to_subnet_management(name: &PortName, errno: Errno) -> Option<Self> {
         match Ports::meant_by(name) {
             Ports { infiniband: 0, ethernet: 1.., .. } => Some(Self::Ethernet),
@@ -71,7 +75,7 @@ fn is_out_of_descriptors() -> bool {
         .is_err_and(|error| matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)))
 }
 
-/// Counts of ports.
+/// How many ports of each kind a port name could refer to.
 #[derive(Default)]
 struct Ports {
     ethernet: usize,
@@ -81,8 +85,9 @@ struct Ports {
 }
 
 impl Ports {
-    /// The port that libibumad chooses; or, as it passes over Ethernet and disabled links, those
-    /// that it may have passed.
+    /// Counts the port that libibumad chooses for `name`. libibumad passes over Ethernet ports and
+    /// disabled links, so it may choose none. Then this counts the ports that it may have passed
+    /// over.
     fn meant_by(name: &PortName) -> Self {
         if let Some(chosen) = name.info() {
             return Self::default().with(chosen);

@@ -1,6 +1,8 @@
-//! Finding addresses: our own, the subnet manager's, and that of a GUID or GID.
+//! Asks the fabric for the address of the local port, of the subnet manager, or of the port with a
+//! given GUID or GID.
 //!
-//! A timeout is for each query, and is the caller's as it came.
+//! A `timeout_ms` here is the program's own argument, which [`resolve::timeout_ms`] has yet to
+//! check. It applies to each query, and not to the whole look-up.
 
 use crate::address::{DrPath, Gid, PortId, is_unicast, or_permissive};
 use crate::error::Result;
@@ -13,21 +15,24 @@ use crate::wire::method;
 
 impl<T: Transport> Port<T> {
     pub fn find_local_port(&self) -> Result<LocalPort> {
-        // As in the C library, a redirect of the first query holds for the second.
+        // Both queries share one address, so that a redirect of the first also applies to the
+        // second, as in the C library.
         let mut local = PortId::LOCAL;
         let node_info = self.get(&mut local, NODE_INFO, 0)?;
         Ok(LocalPort::parse(&node_info, &self.get(&mut local, PORT_INFO, 0)?))
     }
 
-    /// A failure clears `sm`.
+    /// Sets `sm` to the subnet manager's address. After a failure `sm` is all zeros.
     pub fn find_subnet_manager(&self, sm: &mut PortId, timeout_ms: i32) -> Result<()> {
         *sm = PortId::LOCAL;
         *sm = resolve::subnet_manager(&self.ask_local(PORT_INFO, timeout_ms)?)?;
         Ok(())
     }
 
-    /// Completes `found`. Where that takes the subnet administrator, an `sm` without a LID is
-    /// looked up first.
+    /// Asks the fabric what `lookup` names, and writes the answer into `found`.
+    ///
+    /// A look-up by GUID or GID asks the subnet administrator at `sm`. If `sm` has no unicast LID,
+    /// it is looked up and filled in first.
     pub fn look_up(
         &self,
         lookup: Lookup,
@@ -59,7 +64,8 @@ impl<T: Transport> Port<T> {
         if is_unicast(sm.lid.into()) { Ok(()) } else { self.find_subnet_manager(sm, timeout_ms) }
     }
 
-    /// Sets the LID of `found`, to -1 after a failure.
+    /// Asks for the path from `source` to `destination`, and sets the LID of `found` to the
+    /// destination's, or to -1 if the query fails.
     fn find_path(
         &self,
         found: &mut PortId,

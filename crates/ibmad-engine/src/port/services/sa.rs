@@ -1,4 +1,4 @@
-//! Queries of the subnet administrator that one MAD answers.
+//! Blocking queries of the subnet administrator whose reply fits one MAD.
 
 use crate::address::{Gid, PortId};
 use crate::error::Result;
@@ -9,7 +9,8 @@ use crate::transport::Transport;
 use crate::wire::Packet;
 
 impl<T: Transport> Port<T> {
-    /// Asks with `data`, which the reply's replaces. Returns the record size, in 8-byte words.
+    /// Sends `query` with `data`, and replaces `data` with the data of the reply. Returns the size
+    /// of a record, in 8-byte words.
     pub fn query_sa(&self, to: &mut PortId, query: Query, data: &mut [u8]) -> Result<u32> {
         let mut request = query.request(to).ok_or_else(|| self.needs_lid(Call::Sa))?;
         let mut reply = Packet::empty();

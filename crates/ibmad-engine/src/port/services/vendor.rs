@@ -1,4 +1,5 @@
-//! Vendor and baseboard calls. One whose method has no reply returns none.
+//! Blocking calls in the vendor classes and in baseboard management. A call returns the data of its
+//! reply, or `None` if its method has no reply.
 
 use crate::address::PortId;
 use crate::error::{Error, Result};
@@ -10,7 +11,8 @@ use crate::transport::Transport;
 use crate::wire::Packet;
 
 impl<T: Transport> Port<T> {
-    /// Follows no redirect, and refuses an address without a LID in silence.
+    /// Makes a call in a vendor class. As in the C library, it follows no redirect, and it refuses
+    /// an address without a LID without a warning.
     pub fn call_vendor(
         &self,
         to: &mut PortId,

@@ -1,4 +1,4 @@
-//! The data of one MAD, held by value.
+//! A buffer for the data of one MAD, which needs no allocation.
 
 use std::ops::{Deref, DerefMut};
 
@@ -12,12 +12,12 @@ pub struct Data {
 }
 
 impl Data {
-    /// `len` zeros, or as many as fit.
+    /// Returns `len` zero bytes, or a whole MAD of them if `len` is larger than that.
     pub fn zeros(len: usize) -> Self {
         Self { bytes: [0; MAD_SIZE], len: len.min(MAD_SIZE) }
     }
 
-    /// A copy of a part of a MAD.
+    /// Returns a copy of `part`, which must not be longer than one MAD.
     pub fn copy_of(part: &[u8]) -> Self {
         let mut data = Self::zeros(part.len());
         data.copy_from_slice(part);

@@ -13,19 +13,22 @@ pub const PORT_SAMPLES_RESULT: u32 = 0x11;
 pub const PORT_COUNTERS: u32 = 0x12;
 pub const PORT_COUNTERS_EXTENDED: u32 = 0x1d;
 
-/// The C library refuses just LID -1, which a failed look-up leaves in an address.
+/// Returns whether a request may be sent to this address. Like the C library, this refuses only LID
+/// -1, which a failed look-up leaves in an address.
 pub fn can_reach(to: &PortId) -> bool {
     to.lid != -1
 }
 
-/// A request about `port`, which is written into its data.
+/// Returns a request for the counters of `port`. It writes the port's number into PortSelect in
+/// `data`, and gives `to` the default QP and Q_Key where it has none.
 pub fn request(to: &mut PortId, operation: Operation, port: i32, data: &mut [u8]) -> Request {
     to.default_to_qp1();
     IB_PC_PORT_SELECT_F.set(data, port as u32);
     operation.request(Class::PERFORMANCE)
 }
 
-/// Chooses the counters that a Set resets. A mask of 0 means all.
+/// Writes into `data` which counters a Set resets. The lower half of `mask` is CounterSelect and
+/// the upper half is CounterSelect2. A mask of 0 selects all counters.
 pub fn select_counters(data: &mut [u8], attribute: u32, mask: u32) {
     let mask = if mask == 0 { u32::MAX } else { mask };
     let second = match attribute {

@@ -1,4 +1,5 @@
-//! Queries of the subnet administrator that one MAD answers.
+//! Builds the queries of the subnet administrator whose reply fits one MAD, and reads their
+//! replies.
 
 use super::{Operation, aim_at_qp1};
 use crate::address::{Gid, PortId};
@@ -17,14 +18,15 @@ const BY_BOTH_GIDS: u64 = 1 << 2 | 1 << 3;
 #[derive(Clone, Copy, Debug)]
 pub struct Query {
     pub operation: Operation,
-    /// The components of the data that a record must match.
+    /// The component mask, which has a bit for each field of the query's data that a record must
+    /// match.
     pub mask: u64,
-    /// 0 asks for a new one.
+    /// The transaction id to send, or 0 to have the port choose one.
     pub tid: u64,
 }
 
 impl Query {
-    /// Asks for the PathRecord between two GIDs, which it writes into `data`.
+    /// Returns the query for the PathRecord between two GIDs, and writes both GIDs into `data`.
     pub fn path(source: &Gid, destination: &Gid, timeout_ms: i32, data: &mut [u8]) -> Self {
         data[..PATH_RECORD_SIZE].fill(0);
         IB_SA_PR_DGID_F.set_array(data, destination);
@@ -32,7 +34,7 @@ impl Query {
         Self::get(PATH_RECORD, BY_BOTH_GIDS, timeout_ms)
     }
 
-    /// Asks for the NodeRecord of a port, whose GUID it writes into `data`.
+    /// Returns the query for the NodeRecord of a port, and writes the port's GUID into `data`.
     pub fn node(port_guid: u64, data: &mut [u8]) -> Self {
         data[..NODE_RECORD_SIZE].fill(0);
         IB_SA_NR_PORT_GUID_F.set64(data, port_guid);
@@ -47,7 +49,8 @@ impl Query {
         }
     }
 
-    /// None for an address without a LID.
+    /// Returns the request for this query and points `to` at QP 1. Returns `None` if `to` has no
+    /// LID.
     pub fn request(self, to: &mut PortId) -> Option<Request> {
         to.has_lid().then(|| {
             aim_at_qp1(to);
@@ -56,12 +59,13 @@ impl Query {
     }
 }
 
-/// The distance between the records of a reply, in 8-byte words.
+/// Returns a reply's AttributeOffset, which is the distance from one record to the next in 8-byte
+/// words.
 pub fn record_size(reply: &[u8]) -> u32 {
     IB_SA_ATTROFFS_F.get(reply)
 }
 
-/// Where a PathRecord leads.
+/// The destination's LID and the service level, from a PathRecord.
 pub struct Path {
     pub lid: u16,
     pub sl: u8,

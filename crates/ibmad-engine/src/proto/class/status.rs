@@ -4,12 +4,15 @@ use std::ffi::CStr;
 
 use crate::wire::{Class, status};
 
-/// The code for an invalid field (`UMAD_STATUS_INVALID_FIELD_MASK` in libibumad's `umad_types.h`).
+/// These bits of a status hold a code that says which field of the request was invalid
+/// (`UMAD_STATUS_INVALID_FIELD_MASK` in libibumad's `umad_types.h`).
 const INVALID_FIELD: u16 = 0x001c;
-/// In a directed route the top bit is the direction.
+/// In a directed-route SMP, the top bit of the status gives the direction of travel and is no
+/// error.
 const DIRECTION: u16 = 0x8000;
 
-/// By the upper byte, from 1 (`UMAD_SA_STATUS_*` in libibumad's `umad_sa.h`).
+/// The texts of the SA's own codes, which lie in the upper byte of the status. The first text is
+/// for code 1 (`UMAD_SA_STATUS_*` in libibumad's `umad_sa.h`).
 const OF_SA: [&CStr; 8] = [
     c"the SA has no resources",
     c"invalid SA request",
@@ -22,7 +25,8 @@ const OF_SA: [&CStr; 8] = [
 ];
 pub const UNKNOWN: &CStr = c"unknown status";
 
-/// Where several causes are set, the one in the lowest bits.
+/// Returns the text for a status. If the status holds several causes, the text names the one in the
+/// lowest bits.
 pub fn text(class: Option<Class>, status: u16) -> &'static CStr {
     let status = if class == Some(Class::DIRECTED_SMP) { status & !DIRECTION } else { status };
     match (status & INVALID_FIELD, usize::from(status >> 8)) {

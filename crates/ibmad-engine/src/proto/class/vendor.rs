@@ -1,4 +1,5 @@
-//! The vendor classes and baseboard management, where the method decides whether a reply comes.
+//! Builds requests in the vendor classes and in baseboard management. In these classes the method
+//! decides whether a call waits for a reply.
 
 use super::{Operation, aim_at_qp1};
 use crate::address::PortId;
@@ -22,23 +23,26 @@ impl VendorClass {
         self.0.data_size()
     }
 
-    /// None for an address without a LID.
+    /// Returns the request for an operation and points `to` at QP 1. Returns `None` if `to` has no
+    /// LID.
     pub fn request(self, to: &mut PortId, operation: Operation, oui: u32) -> Option<Request> {
         request(self.0, to, operation).map(|request| Request { oui, ..request })
     }
 }
 
-/// None for an address without a LID.
+/// Returns a baseboard management request and points `to` at QP 1. Returns `None` if `to` has no
+/// LID.
 pub fn baseboard(to: &mut PortId, operation: Operation, b_key: u64) -> Option<Request> {
     request(Class::BASEBOARD, to, operation).map(|request| Request { key: b_key, ..request })
 }
 
-/// Whether a call waits for a reply.
+/// Returns whether a call with this operation waits for a reply.
 pub fn is_answered(operation: Operation) -> bool {
     matches!(u8::try_from(operation.method), Ok(method::GET | method::SET | method::TRAP))
 }
 
-/// The call's timeout counts only where it waits.
+/// Builds the request for either kind of class. The operation's timeout is used only if the call
+/// waits for a reply.
 fn request(class: Class, to: &mut PortId, operation: Operation) -> Option<Request> {
     to.has_lid().then(|| {
         aim_at_qp1(to);

@@ -1,4 +1,4 @@
-//! What each class puts into a request, and what it reads from a reply.
+//! Tests of what each management class puts into a request, and of what it reads from a reply.
 
 use crate::address::{DEFAULT_QKEY, DrPath, PortId};
 use crate::error::Error;
@@ -15,12 +15,12 @@ fn get(class: Class) -> Request {
     Request { timeout_ms: 70, ..Request::new(class, method::GET, 0x15, 3) }
 }
 
-/// An address that a redirect has moved to QP 5.
+/// Returns an address that a redirect has moved to QP 5.
 fn redirected() -> PortId {
     PortId { qp: 5, sl: 2, ..PortId::at(9) }
 }
 
-/// 64 bytes that each hold their own offset.
+/// Returns 64 bytes that each hold their own offset, so that a value shows where it was read from.
 fn counting() -> [u8; 64] {
     std::array::from_fn(|at| at as u8)
 }
