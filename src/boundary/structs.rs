@@ -18,11 +18,17 @@ pub type AddressKind = c_uint;
 
 const VERSION_MASK: c_int = 0x0f00;
 const VERSION_1: c_int = 0x0100;
+/// The flag `MADX_OMNI_PATH`, which a program adds to a class to ask for Omni-Path's MADs.
+pub const OMNI_PATH: c_int = 0x1000;
+
+/// Returns the kind of MAD that a class and its flags ask for in the calls of `madx.h`.
+pub fn base_version(class_and_flags: c_int) -> BaseVersion {
+    if class_and_flags & OMNI_PATH != 0 { BaseVersion::OmniPath } else { BaseVersion::InfiniBand }
+}
 
 /// The layout of `ib_rpc_t`. The longer `ib_rpc_v1_t` and `ib_rpc_cc_t` begin with the same
 /// members.
 #[repr(C)]
-#[derive(Clone, Copy)]
 pub struct Rpc {
     pub class: c_int,
     pub method: c_int,
@@ -45,7 +51,8 @@ const CC_KEY_OFFSET: usize = (ERROR_OFFSET + 4).next_multiple_of(align_of::<Rpc>
 
 /// An `ib_rpc_t *` argument, which is null or valid. It points to an `ib_rpc_cc_t` in the
 /// congestion control class, and to an `ib_rpc_v1_t` if `mgtclass` has IB_MAD_RPC_VERSION1. Members
-/// that the class does not use may be uninitialised.
+/// that the class does not use may be uninitialised, as they are in mstflint, so the struct is
+/// never read as a whole.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
 pub struct RpcPtr(*mut Rpc);
@@ -54,15 +61,10 @@ pub struct RpcPtr(*mut Rpc);
 pub type ConstRpcPtr = RpcPtr;
 
 impl RpcPtr {
-    #[inline]
-    fn head(self) -> Result<Rpc> {
-        // SAFETY: a pointer that is not null is valid for an `ib_rpc_t`.
-        required((!self.0.is_null()).then(|| unsafe { self.0.read() }))
-    }
-
     /// Returns `mgtclass`, including the flags above the class's own 8 bits.
     pub fn class(self) -> Result<c_int> {
-        self.head().map(|head| head.class)
+        // SAFETY: a pointer that is not null is valid, and every request sets `mgtclass`.
+        required((!self.0.is_null()).then(|| unsafe { (*self.0).class }))
     }
 
     /// Returns the request that the struct describes, and the size of its data.
@@ -71,34 +73,37 @@ impl RpcPtr {
     /// bytes of the message.
     #[inline]
     pub fn request(self, has_data: bool, limit: usize) -> Result<(Request, usize)> {
-        let head = self.head()?;
-        let (data_offset, size) =
-            match (usize::try_from(head.data_offset), usize::try_from(head.data_size)) {
-                _ if !has_data => (0, 0),
+        let (rpc, class_and_flags) = (self.0, self.class()?);
+        let class = Class(class_and_flags as u8);
+        let has_mask = base_version(class_and_flags).has_sa_header(class);
+        // SAFETY: `class` has refused a null pointer. Each member is read by itself, and only if
+        // this request uses it. In the congestion control class the struct is an `ib_rpc_cc_t`.
+        unsafe {
+            let (offset, size) =
+                if has_data { ((*rpc).data_offset, (*rpc).data_size) } else { (0, 0) };
+            let (data_offset, size) = match (usize::try_from(offset), usize::try_from(size)) {
                 (Ok(offset), Ok(size)) if offset + size <= limit => (offset, size),
                 _ => return Err(Error::Invalid),
             };
-        let class = Class(head.class as u8);
-        let key = match class {
-            // SAFETY: in this class the struct is an `ib_rpc_cc_t`.
-            Class::CONGESTION => unsafe { self.0.byte_add(CC_KEY_OFFSET).cast::<u64>().read() },
-            _ => head.m_key,
-        };
-        let request = Request {
-            base_version: BaseVersion::InfiniBand,
-            class,
-            method: head.method as u8,
-            status: head.status as u16,
-            tid: head.tid,
-            attribute: head.attribute,
-            modifier: head.modifier,
-            key,
-            mask: head.mask,
-            oui: head.oui,
-            data_offset,
-            timeout_ms: head.timeout_ms,
-        };
-        Ok((request, size))
+            let request = Request {
+                base_version: BaseVersion::InfiniBand,
+                class,
+                method: (*rpc).method as u8,
+                status: (*rpc).status as u16,
+                tid: (*rpc).tid,
+                attribute: (*rpc).attribute,
+                modifier: (*rpc).modifier,
+                key: match class {
+                    Class::CONGESTION => rpc.byte_add(CC_KEY_OFFSET).cast::<u64>().read(),
+                    _ => (*rpc).m_key,
+                },
+                mask: if has_mask { (*rpc).mask } else { 0 },
+                oui: if class.is_vendor_range2() { (*rpc).oui } else { 0 },
+                data_offset,
+                timeout_ms: (*rpc).timeout_ms,
+            };
+            Ok((request, size))
+        }
     }
 
     /// Returns a request that fits one MAD, and a region of `datasz` bytes for each of the caller's
@@ -120,7 +125,8 @@ impl RpcPtr {
     /// a struct in which the program chose the id may be a constant.
     #[inline]
     pub fn set_tid(self, tid: u64) {
-        if self.head().is_ok_and(|head| head.tid != tid) {
+        // SAFETY: a pointer that is not null is valid, and every class uses `trid`.
+        if !self.0.is_null() && unsafe { (*self.0).tid } != tid {
             // SAFETY: the pointer is not null, so it is valid for an `ib_rpc_t`.
             unsafe { (*self.0).tid = tid };
         }
@@ -136,11 +142,11 @@ impl RpcPtr {
     /// Writes the result of an exchange into the struct: the transaction id, the reply's status
     /// and, in an `ib_rpc_v1_t`, whether the exchange timed out.
     pub fn conclude(self, request: &Request, outcome: Result<()>) {
-        let Ok(head) = self.head() else { return };
+        let Ok(class_and_flags) = self.class() else { return };
         self.set_tid(request.tid);
         // SAFETY: the pointer is not null, so it is valid for an `ib_rpc_t`.
         unsafe { (*self.0).status = status_of(&outcome).into() };
-        if head.class & VERSION_MASK == VERSION_1 {
+        if class_and_flags & VERSION_MASK == VERSION_1 {
             let error = if outcome.is_err_and(Error::is_timeout) { libc::ETIMEDOUT } else { 0 };
             // SAFETY: with this version in `mgtclass` the struct is an `ib_rpc_v1_t`.
             unsafe { self.0.byte_add(ERROR_OFFSET).cast::<c_int>().write(error) };

@@ -32,11 +32,9 @@ pub unsafe extern "C" fn ib_vendor_call_via(
         // SAFETY: `data` is null or holds the class's data: 232 bytes in range 1, 216 in range 2.
         let buffer = unsafe { Region::new(data, class.data_size()) };
         let operation = Operation::new(call.method, call.attribute, call.modifier, call.timeout_ms);
-        conclude(
-            buffer,
-            operation,
-            port.call_vendor(to, class, operation, call.oui, &buffer.read()),
-        )
+        // In range 1 a program may leave `oui` uninitialised.
+        let oui = if class.has_oui() { call.oui } else { 0 };
+        conclude(buffer, operation, port.call_vendor(to, class, operation, oui, &buffer.read()))
     })
 }
 

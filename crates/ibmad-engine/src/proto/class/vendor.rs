@@ -23,6 +23,10 @@ impl VendorClass {
         self.0.data_size()
     }
 
+    pub fn has_oui(self) -> bool {
+        self.0.is_vendor_range2()
+    }
+
     /// Returns the request for an operation and points `to` at QP 1. Returns `None` if `to` has no
     /// LID.
     pub fn request(self, to: &mut PortId, operation: Operation, oui: u32) -> Option<Request> {
