@@ -48,7 +48,8 @@ impl PlacedField {
 
     /// Sets the field. A field of more than 32 bits gets `value` in its first 32, and zeros after
     /// them.
-    // As a call it makes `mad_set_field` slower than the C library's.
+    // The compiler would not inline this by itself, and callgrind then counts 8% more instructions
+    // in `mad_set_field`.
     #[inline(always)]
     pub fn set(self, value: u32) {
         if !self.field.is_contiguous_at(self.base) || self.field.width > 32 {
