@@ -29,3 +29,10 @@ def test_the_environment_sets_the_tries(value, tries):
     done = OURS.run_on_fake("dead_peer.c", env={"LIBIBMAD_RETRIES": value})
     assert done.stdout == f"{tries} tries\n"
     assert ("ignoring LIBIBMAD_RETRIES" in done.stderr) == (value in ("0", "many"))
+
+
+@pytest.mark.parametrize("value, asked, tries", [("1", 3, 1), ("1", 0, 1), (" 0X2\n", 7, 2), ("5", 0, 3), ("5", 4, 4), ("", 7, 7), ("0", 7, 7), ("few", 7, 7)])
+def test_the_environment_caps_the_tries_of_any_program(value, asked, tries):
+    done = OURS.run_on_fake("dead_peer.c", asked, env={"LIBIBMAD_MAX_TRIES": value})
+    assert done.stdout == f"{tries} tries\n"
+    assert ("ignoring LIBIBMAD_MAX_TRIES" in done.stderr) == (value in ("0", "few"))

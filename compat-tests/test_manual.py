@@ -30,5 +30,5 @@ def test_the_overview_names_every_family_and_variable():
     overview = man("7", "libibmad")
     assert not overview.stderr
     assert set(re.findall(r"(libibmad-\w+)\(3\)", overview.stdout)) == {page.stem for page in MAN.glob("man3/libibmad-*")}
-    read = {name for source in ROOT.glob("src/**/*.rs") for name in re.findall(r'variable\(c"(\w+)"', source.read_text())}
+    read = {name for source in ROOT.glob("src/**/*.rs") for name in re.findall(r'\bc"(LIBIBMAD_\w+)"', source.read_text())}
     assert set(re.findall(r"LIBIBMAD_\w+", overview.stdout)) == read

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::log::{ibdebug, say};
-use ibmad_engine::port::settings::PROCESS_TRIES;
+use super::process;
 
 /// Lets `read` see a variable's value. An empty one counts as unset, and so do all in a set-uid
 /// program.
@@ -18,24 +18,36 @@ fn variable<R>(name: &CStr, read: impl FnOnce(&CStr) -> R) -> Option<R> {
     value.filter(|value| !value.is_empty()).map(read)
 }
 
-/// Sets the process's tries from `LIBIBMAD_RETRIES`, before they are first read or set.
+/// Reads `LIBIBMAD_RETRIES` and `LIBIBMAD_MAX_TRIES`, before the tries are first read or set.
 pub fn apply_retries() {
     static APPLIED: AtomicBool = AtomicBool::new(false);
     if APPLIED.load(SeqCst) {
         return;
     }
     // Threads that get here at once each try to store the same, and none waits for another.
-    variable(c"LIBIBMAD_RETRIES", |value| match count(value) {
-        Some(tries) => _ = PROCESS_TRIES.compare_exchange(0, tries, SeqCst, SeqCst),
-        None if APPLIED.swap(true, SeqCst) => {}
-        None => say!(
-            Warning,
-            "libibmad",
-            "ignoring LIBIBMAD_RETRIES=\"{}\": it must be a number of tries, 1 or more",
-            value.to_bytes().escape_ascii()
-        ),
+    let [default, most] = [c"LIBIBMAD_RETRIES", c"LIBIBMAD_MAX_TRIES"];
+    if let Some(tries) = variable(default, count).flatten() {
+        let _ = process::TRIES.compare_exchange(0, tries, SeqCst, SeqCst);
+    }
+    if let Some(tries) = variable(most, count).flatten() {
+        process::MOST_TRIES.store(tries as u32, SeqCst);
+    }
+    if !APPLIED.swap(true, SeqCst) {
+        [default, most].into_iter().for_each(warn_unless_tries);
+    }
+}
+
+fn warn_unless_tries(name: &CStr) {
+    variable(name, |value| {
+        if count(value).is_none() {
+            let [name, value] = [name, value].map(|text| text.to_bytes().escape_ascii());
+            say!(
+                Warning,
+                "libibmad",
+                "ignoring {name}=\"{value}\": it must be a number of tries, 1 or more"
+            );
+        }
     });
-    APPLIED.store(true, SeqCst);
 }
 
 /// Sets `ibdebug` from `LIBIBMAD_DEBUG_LEVEL`. What is no count is read as `atoi` reads it.

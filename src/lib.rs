@@ -9,6 +9,7 @@
 
 mod atomic_pair;
 mod log;
+mod process;
 
 mod environment;
 mod report;

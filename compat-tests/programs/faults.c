@@ -42,7 +42,7 @@ static bool call(int family, ib_portid_t *to)
 	case SA: return sa_rpc_call(port, data, to, &(ib_sa_call_t){ .method = 1 }, 0);
 	case PATH: return ib_path_query_via(port, to->gid, to->gid, to, data) >= 0;
 	case CC: return cc_query_status_via(data, to, 0x11, 0, 0, NULL, port, 0);
-	case VENDOR: return ib_vendor_call_via(data, to, &(ib_vendor_call_t){ .method = 1, .mgmt_class = 0x32 }, port);
+	case VENDOR: return ib_vendor_call_via(data, to, &(ib_vendor_call_t){ .method = 1, .mgmt_class = 0x32, .attrid = 0x11 }, port);
 	case BASEBOARD: return bm_call_via(data, to, &(ib_bm_call_t){ .method = 1 }, port);
 	case RPC: return mad_rpc(port, &rpc, to, data, data);
 	default: return mad_rpc_rmpp(port, &rpc, to, NULL, data);
@@ -55,11 +55,12 @@ static void nothing_is_left(void) { FAILS(mad_receive_via(NULL, 30, port), NULL,
 
 SCENARIO(every_try_is_made_whether_notices_are_early_prompt_late_or_missing)
 {
-	mad_rpc_set_timeout(port, 5);
+	mad_rpc_set_timeout(port, 5000);
 	fake.fabric = fake_bounce;
 	EACH_FAMILY CHECK(!call(family, LID(9)) && errno == ETIMEDOUT && sends == 3);
 	fake.fabric = NULL;
-	EACH_FAMILY CHECK(!call(family, LID(9)) && errno == ETIMEDOUT && sends == 3);
+	mad_rpc_set_timeout(port, 5);
+	EACH_FAMILY CHECK(!call(family, LID(9)) && errno == ETIMEDOUT && sends == (family == RESET ? 1 : 3));
 	mad_rpc_set_timeout(port, 200);
 	for (int i = 0; sends = 0, i < 3; i++) {
 		fake.notice_delay_ms = (int[]){ 40, 130, -1 }[i];
@@ -78,7 +79,11 @@ SCENARIO(the_last_try_succeeds_with_errno_0)
 {
 	mad_rpc_set_timeout(port, 5);
 	fake.fabric = answer_the_third;
-	EACH_FAMILY CHECK(call(family, LID(9)) && !errno && data[39] == 0x5a);
+	EACH_FAMILY {
+		/* A write is repeated only for a program that asks for it. */
+		mad_rpc_set_retries(port, family == RESET ? 3 : 0);
+		CHECK(call(family, LID(9)) && !errno && data[39] == 0x5a);
+	}
 	EQUAL(counter(port, "retries"), 2 * FAMILIES);
 }
 

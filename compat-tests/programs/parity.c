@@ -24,6 +24,15 @@ static void answer_one_try(const struct fake_packet *sent)
 		echo(sent);
 }
 
+static const int classes[] = { 0x01, 0x03, 0x04, 0x05, 0x0a, 0x21, 0x32, 0x33 };
+
+static bool request(int class, int method, int attribute, int timeout_ms)
+{
+	ib_rpc_cc_t rpc = { .mgtclass = class, .method = method, .attr.id = attribute, .timeout = timeout_ms, .oui = IB_OPENIB_OUI };
+	sends = 0;
+	return mad_rpc(port, (ib_rpc_t *)&rpc, LID(9), NULL, &rpc.mask);
+}
+
 static bool ask(int class, int timeout_ms)
 {
 	uint8_t data[256] = { 0 };
@@ -128,25 +137,39 @@ static int sum_of_timeouts(void)
 	return sum;
 }
 
-SCENARIO(a_dead_agent_costs_about_one_timeout)
+SCENARIO(a_dead_agent_costs_about_one_timeout_in_every_class)
 {
 	fake.notice_delay_ms = -1;
-	for (int class = IB_SMI_CLASS; class <= IB_PERFORMANCE_CLASS; class += 3) {
-		CHECK(!ask(class, 600));
-		CHECK(timeouts[0] == 600 && sum_of_timeouts() <= 660);
+	for (size_t i = 0; i < COUNT(classes); i++) {
+		CHECK(!request(classes[i], IB_MAD_METHOD_GET, 0x11, 200));
+		CHECK(timeouts[0] == 200 && sum_of_timeouts() <= 230);
 	}
 }
 
-SCENARIO(ours_later_tries_share_a_tenth_of_the_timeout_with_at_least_20_ms_each)
+SCENARIO(a_write_or_a_ping_goes_out_once)
 {
-	/* The timeout, and that of each later try. */
-	int cases[][2] = { { 600, 30 }, { 100, 20 } };
-	for (size_t i = 0; i < 2 * COUNT(cases); i++) {
-		fake.notices_an_eighth_late = i % 2;
-		FAILS(ask(i % 2 ? IB_SMI_CLASS : IB_PERFORMANCE_CLASS, cases[i / 2][0]), false, ETIMEDOUT);
+	fake.notice_delay_ms = -1;
+	for (size_t i = 0; i < COUNT(classes); i++)
+		CHECK(!request(classes[i], IB_MAD_METHOD_SET, 0x11, 10) && sends == 1);
+	CHECK(!request(IB_SA_CLASS, IB_MAD_METHOD_DELETE, 0x38, 10) && sends == 1);
+	CHECK(!request(IB_VENDOR_OPENIB_PING_CLASS, IB_MAD_METHOD_GET, 0, 10) && sends == 1);
+	CHECK(!request(IB_VENDOR_OPENIB_SYSSTAT_CLASS, IB_MAD_METHOD_GET, 0x10, 10) && sends == 1);
+}
+
+SCENARIO(a_write_or_a_ping_that_bounces_is_repeated)
+{
+	fake.fabric = fake_bounce;
+	CHECK(!request(IB_SMI_CLASS, IB_MAD_METHOD_SET, 0x15, 5000) && sends == 3);
+	CHECK(!request(IB_VENDOR_OPENIB_PING_CLASS, IB_MAD_METHOD_GET, 0, 5000) && sends == 3);
+}
+
+SCENARIO(ours_later_tries_share_a_tenth_of_the_timeout)
+{
+	for (int i = 0; i < 2; i++) {
+		fake.notices_an_eighth_late = i;
+		FAILS(ask(i ? IB_SMI_CLASS : IB_PERFORMANCE_CLASS, 600), false, ETIMEDOUT);
 		EQUAL(sends, 3);
-		EQUAL(timeouts[0], cases[i / 2][0]);
-		CHECK(timeouts[1] == cases[i / 2][1] && timeouts[2] == cases[i / 2][1]);
+		CHECK(timeouts[0] == 600 && timeouts[1] >= 29 && timeouts[1] <= 30 && timeouts[2] <= 30);
 	}
 }
 
@@ -155,7 +178,8 @@ SCENARIO(ours_a_lost_packet_costs_no_failure_though_the_notice_is_late)
 	fake.notices_an_eighth_late = true;
 	fake.fabric = answer_one_try;
 	for (answered_try = 2; answered_try <= 3; answered_try++)
-		CHECK(ask(IB_PERFORMANCE_CLASS, 600) && !errno && sends == answered_try);
+		for (size_t i = 0; i < COUNT(classes); i++)
+			CHECK(request(classes[i], IB_MAD_METHOD_GET, 0x11, 10 << i % 4) && !errno && sends == answered_try);
 }
 
 static void expect_whole_tries(int class, int tries)
@@ -165,7 +189,19 @@ static void expect_whole_tries(int class, int tries)
 	EQUAL(sum_of_timeouts(), 60 * tries);
 }
 
-SCENARIO(ours_tries_of_the_sa_have_the_whole_timeout) { expect_whole_tries(IB_SA_CLASS, 3); }
+SCENARIO(ours_set_tries_are_spent_only_once_on_a_silent_class)
+{
+	mad_rpc_set_retries(port, 3);
+	for (int round = 0; round < 2; round++) {
+		fake.fabric = NULL;
+		CHECK(!request(0x0a, IB_MAD_METHOD_SET, 0x50, 60) && sum_of_timeouts() == 180);
+		CHECK(!request(0x0a, IB_MAD_METHOD_GET, 0x50, 60) && sends == 3 && sum_of_timeouts() <= 72);
+		CHECK(!request(0x0a, IB_MAD_METHOD_SET, 0x50, 60) && sends == 1);
+		expect_whole_tries(round ? IB_SA_CLASS : IB_SMI_CLASS, 3);
+		fake.fabric = echo;
+		CHECK(request(0x0a, IB_MAD_METHOD_GET, 0x50, 5000));
+	}
+}
 
 SCENARIO(ours_tries_set_on_the_port_have_the_whole_timeout)
 {
@@ -190,7 +226,7 @@ SCENARIO(ours_a_missing_notice_costs_slack_in_proportion_to_the_timeout)
 	FAILS(ask(IB_PERFORMANCE_CLASS, 50), false, ETIMEDOUT);
 	EQUAL(sends, 3);
 	/* What the library asks to wait for, unlike the time that passes, does not depend on the load. */
-	CHECK(fake.waits_asked_ms <= 110);
+	CHECK(fake.waits_asked_ms <= 59);
 }
 
 static void answer_during_the_stop(const struct fake_packet *sent) { fake_answer(sent, 0, 400000); }
@@ -225,7 +261,7 @@ int main(int argc, char **argv)
 	/* The first open reads it. */
 	if (argc > 1 && strstr(argv[1], "tries_set_in_the_environment"))
 		setenv("LIBIBMAD_RETRIES", "3", 1);
-	port = mad_rpc_open_port(NULL, 0, (int[]){ 0x01, 0x03, 0x04 }, 3);
+	port = mad_rpc_open_port(NULL, 0, (int *)classes, COUNT(classes));
 	fake.tap = note;
 	return run_scenario(argc, argv);
 }

@@ -1268,6 +1268,10 @@ int mad_rpc_class_agent(struct ibmad_port *srcport, int cls);
  *
  * The timeout of a try is the first non-zero of the call's, the port's and the process's; a
  * negative one never ends. "Retries" always means the number of tries in all.
+ *
+ * Where nobody has set the tries, only a read is repeated after silence, within about a tenth of
+ * the timeout. Tries that have been set each get the whole timeout, for a write too, unless the
+ * peer has been silent through all of them within the last minute. LIBIBMAD_MAX_TRIES limits both.
  */
 
 /**

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::register::register_client;
 use crate::boundary::{Port, items};
 use crate::log::{Cause, say};
+use crate::process::CProgram;
 use crate::{environment, report};
 use ibmad_engine::error::{Error, Result};
 use ibmad_engine::memory::try_arc;
@@ -175,12 +176,13 @@ fn open(name: &PortName) -> Result<Arc<Port>, Refusal> {
     port_on(device)
 }
 
-fn port_on(device: Umad) -> Result<Arc<Port>, Refusal> {
+fn port_on(mut device: Umad) -> Result<Arc<Port>, Refusal> {
     // A frame of its own, so that its copies of the port take no stack while that is being made.
     #[inline(never)]
     fn share(port: Result<Port>) -> Result<Arc<Port>, Refusal> {
         port.and_then(try_arc).map_err(|_| Refusal::NO_MEMORY)
     }
+    device.process = &CProgram;
     share(Port::new(device, report::event))
 }
 

@@ -2,6 +2,10 @@
 //!
 //! The timeout of a try is the first non-zero of the call's, the port's and the process's; a
 //! negative one never ends. "Retries" always means the number of tries in all.
+//!
+//! Where nobody has set the tries, only a read is repeated after silence, within about a tenth of
+//! the timeout. Tries that have been set each get the whole timeout, for a write too, unless the
+//! peer has been silent through all of them within the last minute. LIBIBMAD_MAX_TRIES limits both.
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,7 +13,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::boundary::{ConstHandle, Handle, Port, entry};
 use crate::environment;
 use crate::log::SHOW_ERRORS;
-use ibmad_engine::port::settings::{PROCESS_TIMEOUT_MS, PROCESS_TRIES, Settings};
+use crate::process::{self, CProgram};
+use ibmad_engine::port::settings::Settings;
 
 /// Turns warnings about retries and error statuses on or off. Cannot fail.
 #[unsafe(no_mangle)]
@@ -24,15 +29,15 @@ pub extern "C" fn madrpc_show_errors(set: c_int) {
 pub extern "C" fn madrpc_set_retries(retries: c_int) -> c_int {
     environment::apply_retries();
     if retries > 0 {
-        PROCESS_TRIES.store(retries, Relaxed);
+        process::TRIES.store(retries, Relaxed);
     }
-    Settings::default().tries()
+    Settings::new(&CProgram).tries()
 }
 
 /// Sets the process's timeout in milliseconds, which starts as 1000. Returns 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn madrpc_set_timeout(timeout: c_int) -> c_int {
-    PROCESS_TIMEOUT_MS.store(timeout, Relaxed);
+    process::TIMEOUT_MS.store(timeout, Relaxed);
     0
 }
 
@@ -69,6 +74,6 @@ pub extern "C" fn mad_get_retries(srcport: ConstHandle<Port>) -> c_int {
 fn read_settings(port: ConstHandle<Port>, read: impl FnOnce(&Settings) -> c_int) -> c_int {
     match port.hold() {
         Ok(port) => read(&port.settings),
-        Err(_) => read(&Settings::default()),
+        Err(_) => read(&Settings::new(&CProgram)),
     }
 }

@@ -5,6 +5,7 @@
 
 pub mod counter;
 pub mod error;
+pub mod process;
 pub mod text;
 pub mod time;
 

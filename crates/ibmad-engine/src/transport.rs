@@ -1,6 +1,7 @@
 //! All that a port needs from the outside world: a device, a clock and a way to sleep.
 
 use crate::error::Result;
+use crate::process::{Process, Stateless};
 use crate::time::Time;
 use crate::wire::{Agent, Packet, Registration};
 
@@ -53,6 +54,10 @@ pub trait Transport {
     }
 
     fn thread(&self) -> ThreadId;
+
+    fn process(&self) -> &'static dyn Process {
+        &Stateless
+    }
 }
 
 /// What threads sleep on until another wakes them. It keeps no record of who sleeps.

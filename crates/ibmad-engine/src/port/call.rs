@@ -1,11 +1,12 @@
 //! Blocking calls: one transaction on the caller's stack, and a reply of one MAD.
 
 use super::Port;
-use super::dispatcher::{AfterSend, Caller};
+use super::dispatcher::Caller;
 use crate::address::PortId;
 use crate::error::{Error, Result};
 use crate::event::{Call, Event, Listener};
-use crate::proto::demux::WantedTid;
+use crate::proto::demux::{UNCLAIMED, WantedTid};
+use crate::proto::retry::AfterSilence;
 use crate::proto::transaction::{Milestone, Policy, Progress, Transaction};
 use crate::time::Time;
 use crate::transport::Transport;
@@ -14,9 +15,9 @@ use crate::wire::{Packet, Request, rmpp};
 /// A transaction with what its caller lends it.
 pub(super) struct BlockingCall<'a> {
     pub transaction: &'a mut Transaction,
-    /// It moves along with redirects.
+    /// The address of the peer, which a redirect changes.
     pub to: &'a mut PortId,
-    /// For all that is received. It ends with the reply.
+    /// The buffer for every packet of the call. When the call succeeds, it holds the reply.
     pub packet: &'a mut Packet,
     pub listener: Listener,
 }
@@ -56,7 +57,6 @@ impl<T: Transport> Port<T> {
         outcome
     }
 
-    #[inline(never)]
     fn call(
         &self,
         call: Call,
@@ -66,28 +66,18 @@ impl<T: Transport> Port<T> {
         data: &[u8],
         packet: &mut Packet,
     ) -> Result<()> {
-        self.inlined_call(call, request, to, rmpp, data, packet)
-    }
-
-    /// The counter query has a copy of its own, in which its class and policy are constants.
-    pub(super) fn inlined_call(
-        &self,
-        call: Call,
-        request: &mut Request,
-        to: &mut PortId,
-        rmpp: Option<&rmpp::Header>,
-        data: &[u8],
-        packet: &mut Packet,
-    ) -> Result<()> {
         let (policy, wanted) = Policy::of_blocking_call(call, request.tid, rmpp);
-        let retry = self.settings.blocking_retry(request.class, request.timeout_ms).inspect_err(
-            |&error| {
-                let (tries, timeout_ms) = (self.settings.tries(), request.timeout_ms);
-                self.tell(Event::Failed { call, to, error, tries, timeout_ms });
-            },
-        )?;
+        let as_set = self.settings.retry(request.timeout_ms, 0).inspect_err(|&error| {
+            let (tries, timeout_ms) = (self.settings.tries(), request.timeout_ms);
+            self.tell(Event::Failed { call, to, error, tries, timeout_ms });
+        })?;
+        self.compose(packet, request, to, rmpp, data)?;
+        let retry = match self.gets_whole_tries(packet)? {
+            true => as_set,
+            false => as_set.no_worse_than_c(&packet.mad),
+        };
         let transaction = &mut Transaction::new(request.class, 0, policy, retry);
-        self.compose(transaction.request_mut(), request, to, rmpp, data)?;
+        transaction.request_mut().try_clone_from(packet)?;
         let mut blocking = BlockingCall { transaction, to, packet, listener: self.listener };
         let outcome = self.run(&mut blocking, wanted, &mut request.tid);
 
@@ -106,7 +96,25 @@ impl<T: Transport> Port<T> {
         outcome
     }
 
-    /// Feeds a transaction until it ends. `tid` gets the first that it goes out under.
+    /// Says whether the program has set its tries, and the request's peer has not just been silent
+    /// through all of them. A single try is never longer than the C library's.
+    fn gets_whole_tries(&self, request: &Packet) -> Result<bool> {
+        if self.settings.tries_if_set().is_none() || self.settings.retry(0, 0)?.tries == 1 {
+            return Ok(false);
+        }
+        let mut caller = self.dispatcher.enter(Some(UNCLAIMED))?;
+        let port = caller.port();
+        Ok(!port.demux.silent_peers.has_peer_of(port.now, request))
+    }
+
+    #[cfg(all(test, not(feature = "model-check")))]
+    pub fn remembers_silence(&self, request: &Request, to: &PortId) -> bool {
+        let mut packet = Packet::empty();
+        self.compose(&mut packet, request, to, None, &[]).unwrap();
+        self.settings.tries_if_set().is_some() && !self.gets_whole_tries(&packet).unwrap()
+    }
+
+    /// Feeds a transaction until it ends. `tid` gets the first TID that it goes out under.
     pub(super) fn run(
         &self,
         call: &mut BlockingCall,
@@ -117,47 +125,36 @@ impl<T: Transport> Port<T> {
         *tid = call.transaction.open(&mut caller.port(), wanted)?;
         let error = loop {
             match self.advance(&mut caller, call) {
-                Ok(None) => caller.read_clock(),
+                Ok(None) => {}
                 ended => break ended.err(),
-            };
+            }
         };
-        call.transaction.close(&mut caller.port(), error);
+        let (port, transaction) = (&mut caller.port(), &mut *call.transaction);
+        let had_whole_tries =
+            transaction.tries().policy().after_silence == AfterSilence::WholeTries;
+        match error {
+            Some(Error::Silence) if had_whole_tries => {
+                port.demux.silent_peers.note_silence(port.now, transaction.request_mut())
+            }
+            // The reply may have come from another address than the request went to.
+            None | Some(Error::Status(_)) => {
+                port.demux.silent_peers.note_answer(transaction.request_mut())
+            }
+            Some(_) => {}
+        }
+        transaction.close(port, error);
         error.map_or(Ok(()), Err)
     }
 
     /// Sends what is due, and waits for a packet or the timer.
     fn advance(&self, caller: &mut Caller<T>, call: &mut BlockingCall) -> Progress {
-        let BlockingCall { transaction, packet, listener, .. } = call;
-        let has_packet = transaction.poll_request(&mut caller.port())?;
-        let timer = transaction.poll_timeout();
-        let arrived = if has_packet {
-            let after = caller.send_and_read(packet, timer, || {
-                listener(&match transaction.poll_milestone() {
-                    Some(Milestone::Retried { earlier }) => {
-                        let timeout_ms = transaction.tries().policy().timeout_ms;
-                        Event::Retrying { earlier, timeout_ms }
-                    }
-                    _ => Event::Asking(transaction.request_mut()),
-                });
-                self.transport().send(transaction.request_mut())
-            });
-            match after {
-                AfterSend::Read(Ok(true)) => Ok(true),
-                AfterSend::Read(nothing) => {
-                    transaction.allow_for_overtaking(&mut caller.port());
-                    nothing
-                }
-                AfterSend::NotRead(sent) => {
-                    packet.try_clone_from(transaction.request_mut())?;
-                    return transaction
-                        .handle_sent(&mut caller.port(), packet, sent)
-                        .map(|()| None);
-                }
-            }
-        } else {
-            caller.receive(packet, timer, Time::NEVER)
-        };
-        match arrived {
+        // The cheaper clock may be a tick behind, and a try would then end before the C library's.
+        caller.read_clock();
+        if call.transaction.poll_request(&mut caller.port())? {
+            send(caller, call)?;
+        }
+        let transaction = &mut *call.transaction;
+        match caller.receive(call.packet, transaction.poll_timeout(), Time::NEVER) {
             Ok(true) => handle_packet(caller, call),
             // With no timeout, a signal is the program's only way out, as on the C library.
             Err(Error::Interrupted) if transaction.tries().policy().timeout_ms < 0 => {
@@ -170,6 +167,21 @@ impl<T: Transport> Port<T> {
             Err(error) => Err(error),
         }
     }
+}
+
+fn send<T: Transport>(caller: &mut Caller<T>, call: &mut BlockingCall) -> Result<()> {
+    let BlockingCall { transaction, packet, listener, .. } = call;
+    packet.try_clone_from(transaction.request_mut())?;
+    let retrying = match transaction.poll_milestone() {
+        Some(Milestone::Retried { earlier }) => {
+            Some(Event::Retrying { earlier, timeout_ms: transaction.tries().policy().timeout_ms })
+        }
+        _ => None,
+    };
+    let began = caller.now;
+    caller.unlocked(|| listener(&retrying.unwrap_or(Event::Asking(packet))));
+    let sent = caller.send(packet).map(|()| caller.read_clock() - began);
+    transaction.handle_sent(&mut caller.port(), packet, sent)
 }
 
 fn handle_packet<T: Transport>(caller: &mut Caller<T>, call: &mut BlockingCall) -> Progress {

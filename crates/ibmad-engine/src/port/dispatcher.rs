@@ -49,13 +49,6 @@ pub struct Caller<'a, T: Transport> {
     pub now: Time,
 }
 
-pub enum AfterSend {
-    /// Whether a packet for this call has come.
-    Read(Result<bool>),
-    /// The device has refused the packet, or has taken it after this delay.
-    NotRead(Result<Micros>),
-}
-
 impl<T: Transport> Dispatcher<T> {
     pub fn new(transport: T) -> Result<Self> {
         let state = State {
@@ -184,8 +177,9 @@ impl<T: Transport> Caller<'_, T> {
 
     /// For work that may take long, call the library, or never return.
     pub fn unlocked<R>(&mut self, work: impl FnOnce() -> R) -> R {
-        let id = self.id;
-        self.state().callers.hand_over(id);
+        if let Some(state) = &mut self.state {
+            state.callers.hand_over(self.id);
+        }
         self.unlock();
         work()
     }
@@ -266,31 +260,6 @@ impl<T: Transport> Caller<'_, T> {
             }
             if self.read_clock() >= until + GRACE {
                 return Ok(false);
-            }
-        }
-    }
-
-    /// Runs `send` with no lock held. If that is prompt and nobody else reads, it reads once before
-    /// it takes the lock again, which is all that most blocking calls need.
-    pub fn send_and_read(
-        &mut self,
-        packet: &mut Packet,
-        timer: Time,
-        send: impl FnOnce() -> Result<()>,
-    ) -> AfterSend {
-        let Self { id, thread, mailbox, now, .. } = *self;
-        let State { demux, callers, .. } = self.state();
-        let end = callers.begin_poll(id, thread, now, timer).filter(|_| !demux.has_mail(mailbox));
-        self.unlock();
-        match (send().map(|()| self.catch_up()), end) {
-            (Ok(0), Some(end)) => {
-                let arrived = self.read(packet, end);
-                self.count(Counter::Sent);
-                AfterSend::Read(arrived.map(|came| came && self.sort(packet)))
-            }
-            (sent, _) => {
-                self.state().callers.end_wait(id);
-                AfterSend::NotRead(sent.inspect(|_| self.count(Counter::Sent)))
             }
         }
     }

@@ -47,8 +47,8 @@ pub struct Port<T: Transport> {
 impl<T: Transport> Port<T> {
     pub fn new(transport: T, listener: Listener) -> Result<Self> {
         Ok(Self {
+            settings: Settings::new(transport.process()),
             dispatcher: Dispatcher::new(transport)?,
-            settings: Settings::default(),
             agents: Agents::new()?,
             local: LocalCache::default(),
             listener,

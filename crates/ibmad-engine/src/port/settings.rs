@@ -3,58 +3,52 @@
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 
 use crate::error::{Error, Result};
+use crate::process::Process;
 use crate::proto::retry::RetryPolicy;
-use crate::wire::Class;
 
 const DEFAULT_TRIES: i32 = 3;
 
-pub static PROCESS_TIMEOUT_MS: AtomicI32 = AtomicI32::new(1000);
-/// 0 until the program or the environment has set them.
-pub static PROCESS_TRIES: AtomicI32 = AtomicI32::new(0);
-
-/// A port's own values, where 0 means none.
-#[derive(Default)]
+/// A port's own values. A timeout or a number of tries of 0 means that the process's counts.
 pub struct Settings {
     pub timeout_ms: AtomicI32,
     pub tries: AtomicI32,
     pub m_key: AtomicU64,
+    process: &'static dyn Process,
 }
 
 impl Settings {
+    pub fn new(process: &'static dyn Process) -> Self {
+        Self { timeout_ms: 0.into(), tries: 0.into(), m_key: 0.into(), process }
+    }
+
     pub fn timeout_ms(&self, of_call: i32) -> i32 {
         match (of_call, self.timeout_ms.load(Relaxed)) {
-            (0, 0) => PROCESS_TIMEOUT_MS.load(Relaxed),
+            (0, 0) => self.process.timeout_ms(),
             (0, of_port) => of_port,
             _ => of_call,
         }
     }
 
+    /// Returns the tries as the program knows them, which is without the operator's limit.
     pub fn tries(&self) -> i32 {
-        self.explicit_tries().unwrap_or(DEFAULT_TRIES)
+        self.tries_if_set().unwrap_or(DEFAULT_TRIES)
     }
 
-    fn explicit_tries(&self) -> Option<i32> {
-        [&self.tries, &PROCESS_TRIES]
-            .into_iter()
-            .map(|it| it.load(Relaxed))
-            .find(|&tries| tries != 0)
+    pub fn tries_if_set(&self) -> Option<i32> {
+        [self.tries.load(Relaxed), self.process.tries()].into_iter().find(|&tries| tries != 0)
     }
 
     pub fn m_key(&self) -> u64 {
         self.m_key.load(Relaxed)
     }
 
-    /// Where an argument is 0, the port's value counts.
+    /// Returns the policy of a request with this timeout and these tries. For an argument of 0, the
+    /// port's value counts.
     pub fn retry(&self, timeout_ms: i32, tries: u32) -> Result<RetryPolicy> {
-        let of_port = || self.tries().try_into().map_err(|_| Error::Invalid);
-        Ok(RetryPolicy::new(
-            self.timeout_ms(timeout_ms),
-            if tries == 0 { of_port()? } else { tries },
-        ))
-    }
-
-    pub fn blocking_retry(&self, class: Class, timeout_ms: i32) -> Result<RetryPolicy> {
-        let policy = self.retry(timeout_ms, 0)?;
-        Ok(if self.explicit_tries().is_none() { policy.by_default_for(class) } else { policy })
+        let tries = match tries {
+            0 => self.tries().try_into().map_err(|_| Error::Invalid)?,
+            _ => tries,
+        };
+        Ok(RetryPolicy::new(self.timeout_ms(timeout_ms), tries.min(self.process.most_tries())))
     }
 }

@@ -6,6 +6,7 @@ use super::claims::Claims;
 use super::retired::{Outstanding, RetiredTids};
 use super::rmpp;
 use super::send_quota::SendQuota;
+use super::silent_peers::SilentPeers;
 use super::tid::{TidKey, TidSequence};
 use crate::counter::Counter;
 use crate::error::Result;
@@ -55,6 +56,7 @@ struct Subscription {
 
 pub struct Demux {
     pub quota: SendQuota,
+    pub silent_peers: SilentPeers,
     mailboxes: Slab<Mailbox>,
     /// Kept for the next blocking call, which then needs no memory.
     spare: Option<MailboxId>,
@@ -68,6 +70,7 @@ impl Demux {
     pub fn new(first_tid: u32) -> Result<Self> {
         let mut demux = Self {
             quota: SendQuota::new()?,
+            silent_peers: SilentPeers::default(),
             mailboxes: Slab::default(),
             spare: None,
             claims: Claims::new()?,
@@ -197,6 +200,9 @@ impl Demux {
         if is_notice || is_response {
             let key = TidKey::of(&packet.mad);
             self.quota.settle(key);
+            if !is_notice {
+                self.silent_peers.note_answer(packet);
+            }
             if let Some(owner) = self.claims.owner(key) {
                 return Ok(owner.mailbox);
             }

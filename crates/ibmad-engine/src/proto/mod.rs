@@ -13,6 +13,7 @@ pub mod rmpp;
 pub mod sa_table;
 mod send_quota;
 pub mod server;
+pub mod silent_peers;
 #[cfg(test)]
 mod tests;
 pub mod tid;

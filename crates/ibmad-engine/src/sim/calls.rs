@@ -23,7 +23,12 @@ pub fn call(
     tid: &mut u64,
 ) -> Result<()> {
     let (mut request, mut reply) = (Request { tid: *tid, ..query.request() }, Packet::empty());
-    let watched = Watched::new(network, Caller::Blocking, limits, query);
+    // Late replies end that memory too, so it has a test of its own, and the oracle is told of it.
+    let caller = match port.remembers_silence(&request, &query.address()) {
+        true => Caller::BlockingAfterSilence,
+        false => Caller::Blocking,
+    };
+    let watched = Watched::new(network, caller, limits, query);
     let outcome = port.rpc(&mut request, &mut query.address(), &query.data, &mut reply);
     watched.check(network, outcome.map(|()| layout::data_of(&reply)));
     *tid = request.tid;
@@ -98,6 +103,26 @@ fn a_dead_node_gets_three_tries_and_a_live_one_then_answers_whenever_the_notices
             assert_eq!(ask(nodes::HEALTHY), Ok(()));
         }
     }
+}
+
+#[test]
+fn set_tries_are_spent_on_a_silent_peer_once_a_minute_or_after_each_answer() {
+    let network = Network::new(0, Conditions { notice_delay: Some(0), ..Conditions::FAULTLESS });
+    let limits = Limits { tries: Some(3), ..Limits::DEFAULT };
+    let (port, mut number) = (network.port(LOCAL, limits), 0);
+    let mut took_ms = |class, is_off: bool| {
+        let (began, lid) = (network.now(), nodes::HEALTHY);
+        network.with(|world| world.switched_off = is_off.then_some(lid).into_iter().collect());
+        number += 1;
+        let outcome = call(&network, &port, limits, &Query::new(class, lid, number), &mut 0);
+        assert_eq!(outcome.is_err(), is_off);
+        (network.now() - began) / MILLISECOND
+    };
+    let mut silent = |class| took_ms(class, true);
+    assert_eq!([Class::SMP, Class::SA, Class::SMP].map(&mut silent), [3000, 3000, 1100]);
+    network.with(|world| world.now = world.now + 55_000 * MILLISECOND);
+    assert_eq!([Class::SMP; 3].map(&mut silent), [1100, 3000, 1100]);
+    assert_eq!([false, true].map(|is_off| took_ms(Class::SMP, is_off) / 100), [0, 30]);
 }
 
 #[test]

@@ -106,7 +106,7 @@ impl PortName {
         self.info().and_then(|info| Self::found(&info.device, info.number))
     }
 
-    pub(super) fn info(&self) -> Option<ffi::PortInfo> {
+    pub fn info(&self) -> Option<ffi::PortInfo> {
         let mut info = ffi::PortInfo::default();
         // SAFETY: the name is null or a C string, and only a filled struct is released.
         unsafe {

@@ -20,10 +20,12 @@ use parking_lot::Mutex;
 pub use agents::register;
 pub use buffer::{BUFFER_SIZE, Buffer};
 pub use devices::PortName;
+pub use ffi::PortInfo;
 pub use open_failure::OpenFailure;
 
 use crate::capture::{Capture, Direction, Endpoint, Limits};
 use crate::error::{Errno, Error, Result, errno_from};
+use crate::process::{Process, Stateless};
 use crate::time::{SECOND, Time};
 use crate::transport::{PortAttributes, ThreadId, Transport};
 use crate::wire::{Agent, MAD_SIZE, Packet, Registration, UmadHeader};
@@ -42,6 +44,7 @@ pub struct Umad {
     /// By their numbers.
     agents: Mutex<Vec<Option<Registration>>>,
     capture: Option<Capture>,
+    pub process: &'static dyn Process,
 }
 
 pub fn init() -> Result<()> {
@@ -113,7 +116,13 @@ impl Umad {
     }
 
     fn with_descriptor(descriptor: c_int, name: PortName) -> Self {
-        Self { descriptor: descriptor.into(), name, agents: Mutex::default(), capture: None }
+        Self {
+            descriptor: descriptor.into(),
+            name,
+            agents: Mutex::default(),
+            capture: None,
+            process: &Stateless,
+        }
     }
 
     /// Records this port's MADs in the named file, as far as that can be written and up to `size`.
@@ -131,6 +140,10 @@ impl Umad {
         if let Some(capture) = self.capture.as_ref().filter(|_| !packet.is_timeout_notice()) {
             uninterrupted(|| capture.record(SystemTime::now(), Direction::Received, packet));
         }
+    }
+
+    pub fn name(&self) -> &PortName {
+        &self.name
     }
 
     pub fn descriptor(&self) -> c_int {
@@ -308,6 +321,10 @@ impl Transport for Umad {
     fn thread(&self) -> ThreadId {
         // SAFETY: the call has no preconditions.
         ThreadId(unsafe { libc::pthread_self() } as usize)
+    }
+
+    fn process(&self) -> &'static dyn Process {
+        self.process
     }
 }
 

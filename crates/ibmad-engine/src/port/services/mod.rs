@@ -31,7 +31,6 @@ impl<T: Transport> Port<T> {
     }
 
     /// Gets the counters of `port`, which lie in `reply`. `data` becomes the request's.
-    #[inline]
     pub fn query_counters<'a>(
         &self,
         to: &mut PortId,
@@ -44,7 +43,7 @@ impl<T: Transport> Port<T> {
             return Err(self.needs_lid(Call::PerformanceQuery));
         }
         let mut request = performance::request(to, operation, port, data);
-        self.inlined_call(Call::Rpc, &mut request, to, None, data, reply)?;
+        self.rpc(&mut request, to, data, reply)?;
         Ok(&reply.mad[request.data_offset..])
     }
 

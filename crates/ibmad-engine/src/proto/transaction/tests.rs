@@ -4,7 +4,8 @@ use crate::field::*;
 use crate::proto::machine::TestPort;
 use crate::wire::{BaseVersion, Class, Request, method, response};
 
-const SHORTENING: RetryPolicy = RetryPolicy { shortens_retries: true, ..RetryPolicy::new(1000, 3) };
+const SHORTENING: RetryPolicy =
+    RetryPolicy { after_silence: retry::AfterSilence::ShortTries, ..RetryPolicy::new(1000, 3) };
 
 fn ms(milliseconds: u64) -> Time {
     Time(milliseconds * MILLISECOND)

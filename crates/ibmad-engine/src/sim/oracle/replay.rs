@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::rules::{Caller, MAX_REDIRECTS, OFFER_INTERVAL, Rules, TIMER_SLACK};
+use super::rules::{Caller, MAX_REDIRECTS, OFFER_INTERVAL, Rules, SHORT_TRIES, TIMER_SLACK};
 use super::{Verdict, require};
 use crate::error::{Errno, Error, Result};
 use crate::sim::nodes::{self, BUSY, REDIRECT};
@@ -36,12 +36,14 @@ pub struct Replay<'a> {
     due: RangeInclusive<Time>,
     /// Where the next send may go. A queue can remember a redirect from an earlier request.
     lids: [u16; 2],
-    /// At the current address.
+    /// The tries that have been made at the current address.
     tries: u32,
-    /// Whether one of those has run its whole timeout.
-    was_silent: bool,
+    /// Which of those was the first to run its whole timeout.
+    silent_try: Option<u32>,
+    /// When the first short try went out.
+    short_since: Option<Time>,
     redirects: u32,
-    /// Those under which a reply counts.
+    /// The TIDs under which a reply counts.
     tids: Vec<u32>,
     /// Whether the time of the last try was up when the reply came, so that it may be ignored.
     reply_was_late: bool,
@@ -59,7 +61,8 @@ impl<'a> Replay<'a> {
             due: Time::AT_ONCE..=Time::NEVER,
             lids: [lid, if is_queued { nodes::redirect_of(lid) } else { lid }],
             tries: 0,
-            was_silent: false,
+            silent_try: None,
+            short_since: None,
             redirects: 0,
             tids: Vec::new(),
             reply_was_late: false,
@@ -75,10 +78,10 @@ impl<'a> Replay<'a> {
         match (step, self.state) {
             (&Step::Sent { send, lid, tid, timeout_ms, rivals }, _) => {
                 self.begin_try(now, tid)?;
-                let timeout = self.rules.timeout_of_try(self.was_silent);
                 require(self.lids.contains(&lid), || format!("a send went to LID {lid}"))?;
-                require(timeout_ms as u64 * MILLISECOND == timeout, || "a wrong timeout".into())?;
-                let latest = now + timeout + self.rules.patience(rivals) + TIMER_SLACK;
+                let (timeout, longest) =
+                    self.length_of_try(now, timeout_ms as u64 * MILLISECOND)?;
+                let latest = now + longest + self.rules.patience(rivals);
                 self.state = State::Held { send, timeout, latest };
                 (self.due, self.lids) = (Time::NEVER..=Time::NEVER, [lid; 2]);
             }
@@ -124,19 +127,37 @@ impl<'a> Replay<'a> {
         require(self.due.contains(&now), || format!("it must end within {:?}", self.due))
     }
 
+    /// Checks the timeout that the kernel was given, and returns the least and the most time that
+    /// the try may take.
+    fn length_of_try(&mut self, now: Time, given: Micros) -> Result<(Micros, Micros), String> {
+        if self.silent_try.is_none() || !self.rules.is_impatient() {
+            require(given == self.rules.limits.timeout(), || "a wrong timeout".into())?;
+            return Ok((given, given + TIMER_SLACK));
+        }
+        let (since, shared) =
+            (*self.short_since.get_or_insert(now), self.rules.time_for_short_tries());
+        let least = (since + *shared.start() - now) / if self.is_last_try() { 1 } else { 2 };
+        require((least.max(1)..=*shared.end()).contains(&given), || {
+            "a wrong short timeout".into()
+        })?;
+        Ok((least, since + *shared.end() - now))
+    }
+
     fn is_try_over(&self, now: Time) -> bool {
         matches!(self.state, State::Sent(_)) && now >= *self.due.start()
     }
 
     fn note_time(&mut self, now: Time) {
         if self.is_try_over(now) && !self.is_last_try() {
-            self.was_silent = true;
+            self.silent_try.get_or_insert(self.tries);
             self.may_be_deferred |= *self.due.start() <= self.crowded_until;
         }
     }
 
     fn is_last_try(&self) -> bool {
+        let silent_try = self.silent_try.filter(|_| self.rules.is_impatient());
         self.tries == self.rules.limits.tries()
+            || silent_try.is_some_and(|silent| self.tries == silent + SHORT_TRIES)
     }
 
     fn begin_try(&mut self, now: Time, tid: u32) -> Verdict {
@@ -165,10 +186,11 @@ impl<'a> Replay<'a> {
             }
             (REDIRECT, _) => {
                 self.lids = [u16::from_be_bytes([data[28], data[29]]); 2];
-                (self.redirects, self.tries, self.was_silent) = (self.redirects + 1, 0, false);
+                (self.redirects, self.tries) = (self.redirects + 1, 0);
+                (self.silent_try, self.short_since) = (None, None);
                 (self.state, self.due) = (State::Starting, now..=now);
                 // What the old address says to the short tries is of no interest any more.
-                if self.rules.caller == Caller::Blocking {
+                if self.rules.caller != Caller::Queue {
                     self.tids.clear();
                 }
             }

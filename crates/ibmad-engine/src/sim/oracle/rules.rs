@@ -1,10 +1,14 @@
 //! All that the oracle knows of timeouts and retries, as `docs/reliability.md` promises them.
 
+use std::ops::RangeInclusive;
+
 use crate::sim::layout::Layout;
 use crate::time::{MILLISECOND, Micros, SECOND};
 use crate::wire::Class;
 
 pub const MAX_REDIRECTS: u32 = 8;
+/// The most tries that follow a silent one, for an impatient caller.
+pub const SHORT_TRIES: u32 = 2;
 /// `poll` counts in milliseconds, so a timer may fire this much late.
 pub const TIMER_SLACK: Micros = MILLISECOND;
 /// How often a try that the kernel refuses is offered again.
@@ -24,6 +28,8 @@ pub struct Limits {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caller {
     Blocking,
+    /// A blocking call to a peer that has lately been silent through all the tries.
+    BlockingAfterSilence,
     Queue,
 }
 
@@ -54,18 +60,18 @@ pub struct Rules {
 
 impl Rules {
     /// Whether a dead node may cost little more than the one timeout that it costs the C library.
-    fn is_impatient(self) -> bool {
-        self.caller == Caller::Blocking
-            && self.limits.tries.is_none()
-            && (self.layout.is_smp() || self.layout.class == Class::PERFORMANCE)
+    pub fn is_impatient(self) -> bool {
+        match self.caller {
+            Caller::Blocking => matches!(self.limits.tries, None | Some(1)),
+            Caller::BlockingAfterSilence => true,
+            Caller::Queue => false,
+        }
     }
 
-    pub fn timeout_of_try(self, follows_silence: bool) -> Micros {
+    /// Returns how long the tries after a silent one may take together, for an impatient caller.
+    pub fn time_for_short_tries(self) -> RangeInclusive<Micros> {
         let whole = self.limits.timeout();
-        match self.is_impatient() && follows_silence {
-            true => (whole / 20).max(20 * MILLISECOND).min(whole),
-            false => whole,
-        }
+        (whole / 10).saturating_sub(TIMER_SLACK)..=whole * 15 / 100 + 2 * MILLISECOND
     }
 
     /// How much longer than its timeout a try may last without a notice. The library cannot see

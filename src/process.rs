@@ -1,0 +1,29 @@
+//! What `mad.h` keeps for the whole process, and gives to each port.
+//!
+//! Nothing here takes a lock, which would stay taken in a child that is forked meanwhile.
+
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
+
+use ibmad_engine::process::{DEFAULT_TIMEOUT_MS, Process};
+
+pub static TIMEOUT_MS: AtomicI32 = AtomicI32::new(DEFAULT_TIMEOUT_MS);
+/// This is 0 until the program or `LIBIBMAD_RETRIES` has set the tries.
+pub static TRIES: AtomicI32 = AtomicI32::new(0);
+/// The value of `LIBIBMAD_MAX_TRIES`.
+pub static MOST_TRIES: AtomicU32 = AtomicU32::new(u32::MAX);
+
+pub struct CProgram;
+
+impl Process for CProgram {
+    fn timeout_ms(&self) -> i32 {
+        TIMEOUT_MS.load(Relaxed)
+    }
+
+    fn tries(&self) -> i32 {
+        TRIES.load(Relaxed)
+    }
+
+    fn most_tries(&self) -> u32 {
+        MOST_TRIES.load(Relaxed)
+    }
+}
