@@ -1,5 +1,5 @@
 /*
- * Usage: calls REFERENCE OURS times the old calls of both libraries in turn.
+ * Usage: calls REFERENCE OURS times those calls of both libraries that send nothing.
  *        calls LIBRARY -COUNT makes that many queries, and prints what they asked of malloc and libibumad.
  */
 #include "bench.h"
@@ -10,7 +10,7 @@ enum { ROUNDS = 101 };
 static uint8_t in_flight[64 + 256];
 static long allocations, transport_calls;
 
-/* A transport that answers at once, in memory. These win over libibumad's. */
+/* These functions take the place of libibumad's, and answer each query at once, in memory. */
 int umad_init(void) { return 0; }
 int umad_open_port(const char *device, int number) { return device || number ? -ENODEV : 3; }
 int umad_register(int, int, int, uint8_t, long[16 / sizeof(long)]) { return 0; }
@@ -24,6 +24,8 @@ int umad_send(int, int, void *umad, int length, int, int)
 	in_flight[64 + 3] = IB_MAD_METHOD_GET_RESPONSE;
 	return 0;
 }
+
+int umad_poll(int, int) { return transport_calls++, 0; }
 
 int umad_recv(int, void *umad, int *length, int)
 {
@@ -46,7 +48,7 @@ static uint8_t data[256], umad[64 + 256];
 static char text[4096];
 static int narrow_fields[IB_PORT_LAST_F], narrow_count;
 
-/* Each makes about `count` calls, and returns how many. */
+/* Each of these workloads makes about `count` calls, and returns how many it made. */
 static long get_fields(struct side side, long count)
 {
 	__auto_type get = FROM(side.library, mad_get_field);
@@ -85,14 +87,13 @@ static long dump(ib_mad_dump_fn *dumper, long count)
 static long dump_port_info(struct side side, long count) { return dump(FROM(side.library, mad_dump_portinfo), count); }
 static long dump_counters(struct side side, long count) { return dump(FROM(side.library, mad_dump_perfcounters_ext), count); }
 
-static long query(struct side side, long count)
+static void query(struct side side, long count)
 {
 	__auto_type ask = FROM(side.library, pma_query_via);
 	ib_portid_t to = { .lid = 5 };
 	allocations = transport_calls = 0;
 	for (long i = 0; i < count; i++)
 		CHECK(ask(umad, &to, 1, 0, IB_GSI_PORT_COUNTERS_EXT, side.port));
-	return count;
 }
 
 static struct side open_side(const char *path)
@@ -134,7 +135,7 @@ int main(int argc, char **argv)
 	compare("mad_set_field", sides, set_fields, 200000, 1);
 	compare("mad_build_pkt", sides, build_packets, 30000, 2);
 
-	/* An active 4X EDR port of an adapter. */
+	/* The dump is timed on the PortInfo of an active 4X EDR port of an adapter. */
 	unsigned port_info[][2] = { { IB_PORT_LID_F, 517 }, { IB_PORT_SMLID_F, 1 }, { IB_PORT_CAPMASK_F, 0x2651e848 }, { IB_PORT_LOCAL_PORT_F, 1 },
 		{ IB_PORT_LINK_WIDTH_ENABLED_F, 3 }, { IB_PORT_LINK_WIDTH_SUPPORTED_F, 3 }, { IB_PORT_LINK_WIDTH_ACTIVE_F, 2 },
 		{ IB_PORT_LINK_SPEED_SUPPORTED_F, 7 }, { IB_PORT_STATE_F, 4 }, { IB_PORT_PHYS_STATE_F, 5 }, { IB_PORT_LINK_DOWN_DEF_F, 2 },
@@ -144,10 +145,9 @@ int main(int argc, char **argv)
 	for (size_t i = 0; i < COUNT(port_info); i++)
 		FROM(sides[0].library, mad_set_field)(data, 0, port_info[i][0], port_info[i][1]);
 	compare("mad_dump_portinfo", sides, dump_port_info, 1000, 4);
-	/* Counters of every length. */
+	/* The counters get values of every length, since the time to print one depends on its digits. */
 	for (int word = 1; word < 24; word++)
 		((uint64_t *)data)[word] = htonll(random64() >> below(64));
 	compare("mad_dump_perfcounters_ext", sides, dump_counters, 1000, 4);
-	compare("pma_query_via", sides, query, 20000, 1 / 1.5);
 	return 0;
 }

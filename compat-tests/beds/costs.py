@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .libraries import ROOT, Library, compile_c, run
+from .sysfs import sysfs_arguments
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,12 @@ def two_library_program(source: str, *libraries: Path) -> Path:
     """A benchmark that is linked to no libibmad, and loads them itself."""
     linked = ["-Wl,--no-as-needed", *libraries, "-libumad"] if libraries else ["-rdynamic"]
     return compile_c(f"bench-{Path(source).stem}", "-std=gnu2x", ROOT / "benches" / source, *linked)
+
+
+def blocking_query_program() -> Path:
+    """It runs both libraries on the real libibumad."""
+    source = ROOT / "benches/blocking_query.c"
+    return compile_c("bench-blocking_query", "-std=gnu2x", source, *sysfs_arguments(), "-Wl,--no-as-needed", "-libumad")
 
 
 def query_costs(library: Library, queries: int) -> Costs:
