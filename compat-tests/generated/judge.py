@@ -1,0 +1,94 @@
+"""Applies the rules to each step of a program, given its traces on both libraries."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from . import call_rules, receive_rules
+from .call_rules import Call
+from .programs import DEFAULT_TIMEOUT, Program, Step
+from .receive_rules import Receiving
+from .traces import HANDLER_STEP, Outcome, Trace
+from .verdicts import Finding, Verdict
+
+MINUTE = 60_000_000
+#: As in runner/steps.c.
+HANDLERS_QUERY = Step("call", {"function": "smp_query", "lid": "9", "timeout": "100"})
+#: docs/compatibility.md: ib_resolve_* ignores a shorter timeout, which may be -1 or a number of seconds.
+SHORTEST_RESOLVER_TIMEOUT = 50
+
+
+@dataclass
+class Port:
+    """What the program has set, and what the port has seen."""
+
+    tries: int | None = None
+    timeout: int = DEFAULT_TIMEOUT
+    #: When each class and LID was found silent through all the tries that the program had set.
+    silent_since: dict[tuple[int, int], int] = field(default_factory=dict)
+    doubtful_peers: frozenset[tuple[int, int]] = frozenset()
+
+    def timeout_of(self, step: Step) -> int:
+        timeout = int(step.options.get("timeout", 0))
+        is_ignored = step.options["function"].startswith("ib_resolve") and timeout < SHORTEST_RESOLVER_TIMEOUT
+        return 1000 * (self.timeout if is_ignored or not timeout else timeout)
+
+    def note_silence(self, outcome: Outcome) -> None:
+        """Anything but plain loss may count as an answer, so it ends a peer's silence."""
+        for tries in outcome.exchanges:
+            peer = (tries[0].mgmt_class, tries[0].lid)
+            if any(sent.fate != "ok" for sent in tries):
+                self.doubtful_peers |= {peer}
+            if any(sent.fate != "lost" for sent in tries):
+                self.silent_since.pop(peer, None)
+            elif outcome.result == "failed" and self.tries and self.tries > 1 and len(tries) == self.tries:
+                self.silent_since.setdefault(peer, outcome.began)
+
+
+def judge_call(number: int, step: Step, port: Port, ours: Trace, theirs: Trace) -> Iterator[Verdict]:
+    outcome = ours.steps[number]
+    silent = frozenset(peer for peer, since in port.silent_since.items() if outcome.ended - since < MINUTE)
+    on_c = theirs.steps.get(number)
+    timeout = port.timeout_of(step)
+    call = Call(number, step, timeout, port.tries, silent, port.doubtful_peers, outcome, on_c, ours, theirs)
+    for rule in call_rules.RULES:
+        yield from rule(call)
+    port.note_silence(outcome)
+
+
+def judge_step(number: int, program: Program, port: Port, ours: Trace, theirs: Trace) -> Iterator[Verdict]:
+    step, outcome, on_c = program[number - 1], ours.steps[number], theirs.steps.get(number)
+    if number + HANDLER_STEP in ours.steps:
+        yield from judge_call(number + HANDLER_STEP, HANDLERS_QUERY, port, ours, theirs)
+    if step.verb == "call":
+        yield from judge_call(number, step, port, ours, theirs)
+    elif step.verb == "receive":
+        for rule in receive_rules.RULES:
+            yield from rule(Receiving(number, program, outcome, on_c, ours))
+    elif outcome.is_stuck:
+        yield Finding("step returns", number, f"never returns: it {outcome.result}")
+    elif on_c and on_c.result == "ok" and outcome.result != "ok":
+        yield Finding("send succeeds", number, f"succeeds on C, but failed with errno {outcome.errno}")
+    elif outcome.descriptors_left:
+        yield Finding("close", number, "left the descriptor open")
+    elif outcome.ended - outcome.began > 2000 and step.verb != "sleep":
+        yield Finding("time", number, f"took {(outcome.ended - outcome.began) / 1000} ms")
+    if step.verb == "send":
+        port.silent_since.clear()
+
+
+def judge(program: Program, ours: Trace, theirs: Trace) -> list[Verdict]:
+    verdicts: list[Verdict] = []
+    port, parents_port = Port(), None
+    for number, step in enumerate(program, 1):
+        if number in ours.steps:
+            verdicts += judge_step(number, program, port, ours, theirs)
+        if step.verb == "set":
+            port.tries = int(step.options.get("tries", 0)) or port.tries
+            port.timeout = int(step.options.get("timeout", port.timeout))
+        elif step.verb == "reopen" and "port" not in program[0].options:
+            port = Port()
+        elif step.verb == "fork" and not parents_port:
+            parents_port, port = port, replace(port, silent_since=dict(port.silent_since))
+        elif step.verb == "exit" and parents_port:
+            port, parents_port = parents_port, None
+    return verdicts
