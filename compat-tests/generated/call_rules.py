@@ -1,15 +1,16 @@
 """The rules for a blocking call. Times are in microseconds."""
 
-import errno
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .programs import PING_CLASS, Step
+from .programs import Step
 from .traces import Outcome, Sent, Trace
 from .verdicts import Allowed, Finding, Verdict
 
 GET, GET_TABLE = 0x01, 0x12
+#: The class and attribute that ibping asks for, and those of `ibsysstat LID ping`.
+PINGS = [(0x32, 0), (0x33, 0x10)]
 #: A wait may run this much over its timeout, as in runner/time.c.
 TIMER_SLACK = 50
 
@@ -56,7 +57,7 @@ class Call:
 
 
 def is_read(sent: Sent) -> bool:
-    return sent.method in (GET, GET_TABLE) and sent.mgmt_class != PING_CLASS
+    return sent.method in (GET, GET_TABLE) and (sent.mgmt_class, sent.attribute) not in PINGS
 
 
 def returns_its_own_data(call: Call) -> Iterator[Verdict]:
@@ -100,11 +101,11 @@ def repeats_no_write_or_ping(call: Call) -> Iterator[Verdict]:
             yield Finding("tries", call.number, f"went out {len(tries)} times")
         if call.tries or is_read(tries[0]):
             continue
-        what = "ping" if tries[0].mgmt_class == PING_CLASS and tries[0].method == GET else "write"
+        what = "ping" if tries[0].method == GET else "write"
         theirs = call.theirs
         on_c = len(theirs.exchanges[index]) if theirs and index < len(theirs.exchanges) else 0
         follows_bounces = len(tries) <= call.bounces(index) + 1
-        if len(tries) <= on_c or (follows_bounces and (not theirs or call.is_signalled_at_a_point)):
+        if len(tries) <= max(on_c, 1) or (follows_bounces and (not theirs or call.is_signalled_at_a_point)):
             continue
         if follows_bounces and theirs and was_cut_short(call.number, theirs):
             yield Allowed.CALL_WENT_ON
@@ -124,7 +125,7 @@ def gets_the_tries_that_were_set(call: Call) -> Iterator[Verdict]:
 
 def was_cut_short(number: int, theirs: Outcome) -> bool:
     if theirs.result == "failed":
-        return theirs.errno in (errno.EINTR, errno.ENOSPC) or theirs.was_refused
+        return bool(theirs.signalled) or theirs.met_long_message or theirs.was_refused
     return theirs.stamp not in (0, number)
 
 

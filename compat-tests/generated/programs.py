@@ -18,7 +18,6 @@ import random
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-PING_CLASS = 0x32
 DEFAULT_TIMEOUT = 1000
 
 
@@ -125,6 +124,7 @@ class Generator:
             options |= self.request("0x03")
         elif function in ("ib_vendor_call", "bm_call"):
             options["class"] = self.pick("0x0a", "0x32", "0x32", "0x33") if function == "ib_vendor_call" else None
+            options["attribute"] = self.pick(None, "0x10") if options["class"] == "0x33" else None
             options["method"] = self.pick(None, None, None, "set", "set", "trap", "send")
         timeout = None if function in WITHOUT_TIMEOUT else self.timeout()
         in_force = timeout or self.port_timeout

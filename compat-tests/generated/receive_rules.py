@@ -99,7 +99,7 @@ def gets_what_c_gets(receiving: Receiving) -> Iterator[Verdict]:
     hangs = receiving.ours.result == "waits" and not receiving.theirs.is_stuck
     for message in receiving.theirs.messages:
         same = ours_so_far.get((message.kind, message.step))
-        if same and same.detail != message.detail and message.kind != "notice":
+        if same and same.detail != message.detail and message.kind != "notice" and receiving.is_wanted(message):
             yield Finding("same data", receiving.number, f"the {message.kind} of step {message.step} differs from C's")
         ends_the_step = hangs and "until" not in receiving.step.options
         if not same and (receiving.is_wanted(message) or ends_the_step) and (why := why_missing(receiving, message)):

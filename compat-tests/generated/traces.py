@@ -24,6 +24,7 @@ class Sent:
     time: int
     mgmt_class: int
     method: int
+    attribute: int
     lid: int
     fate: str
 
@@ -76,6 +77,7 @@ class Outcome:
     signalled: int | None = None
     in_handler: int = 0
     was_refused: bool = False
+    met_long_message: bool = False
     failed_to_respond: bool = False
     descriptors_left: int = 0
 
@@ -105,10 +107,11 @@ class Trace:
             case "end", [result, errno, stamp, digest]:
                 outcome.ended, outcome.result, outcome.errno = time, result, int(errno)
                 outcome.stamp, outcome.digest = int(stamp), digest
-            case "sent", [exchange, _, mgmt_class, method, lid, fate, _]:
+            case "sent", [exchange, _, *fields]:
+                *numbers, fate, _ = (text.partition("=")[2] for text in fields)
                 if int(exchange) == len(outcome.exchanges):
                     outcome.exchanges.append([])
-                outcome.exchanges[int(exchange)].append(Sent(time, int(mgmt_class), int(method), int(lid), fate))
+                outcome.exchanges[int(exchange)].append(Sent(time, *(int(text, 0) for text in numbers), fate))
             case "queued", [kind, step, exchange, attempt, length, due]:
                 self.arrivals.append(Arrival(kind, int(step), int(exchange), int(attempt), int(length) > 256, int(due)))
             case "read", [kind, step, exchange, attempt, _, due]:
@@ -128,6 +131,8 @@ class Trace:
                 outcome.in_handler = time - (outcome.signalled or 0)
             case "refused", []:
                 outcome.was_refused = True
+            case "too-long", _:
+                outcome.met_long_message = True
             case "response-failed", _:
                 outcome.failed_to_respond = True
             case "closed", [count]:

@@ -34,6 +34,12 @@ static int method_of(const char *line)
 	return IB_MAD_METHOD_GET;
 }
 
+/* ibping asks for attribute 0 of its class. */
+static int attribute_of(const char *line)
+{
+	return class_of(line) == IB_VENDOR_OPENIB_PING_CLASS ? 0 : number_option(line, "attribute", ATTRIBUTE);
+}
+
 /* LID 0 stands for a directed route. */
 static ib_portid_t address_of(const char *line)
 {
@@ -50,7 +56,7 @@ static ib_rpc_t rpc_of(const char *line, ib_portid_t *to)
 	int offset = class == IB_SA_CLASS ? IB_SA_DATA_OFFS : mad_is_vendor_range2(class) ? IB_VENDOR_RANGE2_DATA_OFFS : IB_SMP_DATA_OFFS;
 	if (class != IB_SMI_CLASS)
 		to->qp = 1, to->qkey = IB_DEFAULT_QP1_QKEY;
-	return (ib_rpc_t){ class, method_of(line), { ATTRIBUTE, 1 }, .dataoffs = offset, .datasz = class == IB_SMI_CLASS ? 64 : MAD_BYTES - offset,
+	return (ib_rpc_t){ class, method_of(line), { attribute_of(line), 1 }, .dataoffs = offset, .datasz = class == IB_SMI_CLASS ? 64 : MAD_BYTES - offset,
 			   .trid = tid_of(line), .timeout = timeout_of(line), .oui = IB_OPENIB_OUI };
 }
 
@@ -66,9 +72,7 @@ static struct result call_rpc(const char *line, ib_portid_t *to, uint8_t *data, 
 
 static struct result call_vendor(const char *line, ib_portid_t *to, uint8_t *data)
 {
-	ib_vendor_call_t call = { method_of(line), class_of(line), .oui = IB_OPENIB_OUI, .timeout = timeout_of(line) };
-	/* ibping asks for attribute 0. */
-	call.attrid = call.mgmt_class == IB_VENDOR_OPENIB_PING_CLASS ? 0 : ATTRIBUTE;
+	ib_vendor_call_t call = { method_of(line), class_of(line), attribute_of(line), .oui = IB_OPENIB_OUI, .timeout = timeout_of(line) };
 	return with_data(port ? ib_vendor_call_via(data, to, &call, port) : ib_vendor_call(data, to, &call), data, IB_VENDOR_RANGE2_DATA_SIZE);
 }
 
