@@ -7,9 +7,8 @@ import tomllib
 
 import pytest
 
-from beds import debian
-from beds.elf import build_id, hardening
-from beds.fabric import simulated_fabric
+from beds import debian, stand_ins
+from beds.elf import build_id, hardening, with_stack_protector
 from beds.libraries import C_FLAGS, OURS, PREFIX, ROOT, WORK, Library, distribution, exported, run, scenarios
 
 VERSION = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
@@ -48,8 +47,21 @@ def files(request, packages, tmp_path_factory):
 
 
 def library_in(folder):
-    library, = {path.resolve() for path in folder.glob("usr/lib*/*/libibmad.so.5")}
+    library, = {path.resolve() for path in folder.glob("usr/lib*/**/libibmad-rs*/libibmad.so.5")}
     return library
+
+
+def debug_file(files, binary):
+    identity = build_id(binary)
+    return files / f"usr/lib/debug/.build-id/{identity[:2]}/{identity[2:]}.debug"
+
+
+def deb(packages, name):
+    return next(packages.glob(f"{name}_{VERSION}_*.deb"))
+
+
+def rpm(packages, name):
+    return next(packages.glob(f"*/{name}-{VERSION}-*.rpm"))
 
 
 def install_use_and_uninstall(source, scratch, fabric, **settings):
@@ -89,7 +101,7 @@ def test_from_the_archive_offline_and_with_the_same_bytes(packages, tmp_path, fa
     offline = {"CARGO_HOME": str(tmp_path / "no-crates"), "CARGO_NET_OFFLINE": "true"}
     run("dpkg-buildpackage", "--build=binary", "--no-sign", "-Ppkg.libibmad-rs.rustup", cwd=source, env=ENVIRONMENT | offline, timeout=1800)
     first = list(packages.glob("*.deb"))
-    assert len(first) == 3
+    assert len(first) == 5
     for package in first:
         run("cmp", package, tmp_path / package.name)
     install_use_and_uninstall(source, tmp_path, fabric, **offline)
@@ -105,6 +117,21 @@ def test_the_rpm_provides_the_soname_and_its_version_nodes(packages, tmp_path):
     package, = packages.glob(f"*/libibmad-rs-{VERSION}-*.rpm")
     provided = run("rpm", "--dbpath", tmp_path, "-qp", "--provides", package).stdout
     assert set(re.findall(r"^libibmad.so.5\((.*?)\)", provided, re.M)) == {"", *exported(OURS).values()}
+    assert "libibmad" not in run("rpm", "--dbpath", tmp_path, "-qp", "--provides", rpm(packages, "ibmad-check")).stdout
+
+
+def test_the_librarys_package_can_be_installed_for_several_architectures_and_sonames(packages):
+    package = deb(packages, "libibmad-rs5")
+    assert run("dpkg-deb", "--field", package, "Multi-Arch").stdout == "same\n"
+    paths = {line.split()[5] for line in run("dpkg-deb", "--contents", package).stdout.splitlines() if line[0] != "d"}
+    libdir = f"./{stand_ins.multiarch_folder()}"
+    assert {path for path in paths if not path.startswith("./usr/share/doc/libibmad-rs5/")} == {
+        f"{libdir}/libibmad.so.5", f"{libdir}/libibmad-rs5/libibmad.so.5"}
+
+
+def test_the_checks_copy_is_the_library_of_the_swap(files):
+    copy, = files.glob("usr/lib*/**/ibmad-check/libibmad.so.5")
+    run("cmp", copy, library_in(files))
 
 
 def test_the_hardening_is_that_of_debians_library(files):
@@ -114,11 +141,15 @@ def test_the_hardening_is_that_of_debians_library(files):
     assert hardening(files / "usr/bin/ibmad-check") >= theirs
 
 
+def test_the_stack_protector_covers_every_crate(files):
+    library = library_in(files)
+    assert with_stack_protector(library, debug_file(files, library)) >= {"ibmad", "ibmad_engine", "parking_lot_core"}
+
+
 def test_the_debug_symbols_are_detached_and_found_by_build_id(files):
     for binary, function, source in [(library_in(files), "madx_queue_open", r"src/madx/.*\.rs"), (files / "usr/bin/ibmad-check", "main", r"main\.c")]:
         assert not re.search(r" \.(debug_info|symtab) ", run("readelf", "--wide", "--sections", binary).stdout)
-        identity = build_id(binary)
-        detached = files / f"usr/lib/debug/.build-id/{identity[:2]}/{identity[2:]}.debug"
+        detached = debug_file(files, binary)
         address = re.search(rf"^(\w+) T {function}$", run("nm", detached).stdout, re.M)[1]
         assert re.search(rf"{source}:\d+", run("addr2line", "--inlines", "-e", detached, address).stdout)
 
@@ -132,10 +163,12 @@ def test_the_packaged_library_passes_the_scenarios(files):
     assert packaged.run_on_fake("leaving.c", "pma_query_via", "cancel", "reader").stdout == "passed\n"
 
 
-def test_every_linked_crate_has_its_licence_in_the_packages(files):
-    licences, = {path.resolve() for path in files.glob("usr/share/*/*/licences")}
-    linked = set(re.findall(r"^([\w-]+) v([\d.]+)", run("cargo", "tree", "--edges=normal", "--prefix=none", cwd=ROOT).stdout, re.M))
-    crates = {f"{name}-{version}" for name, version in linked if name != "ibmad"}
+@pytest.mark.parametrize("package, crate", [("libibmad-rs", "libibmad"), ("ibmad-check", "libibmad")])
+def test_every_linked_crate_has_its_licence_in_the_packages(files, package, crate):
+    licences, = {path.resolve() for path in files.glob(f"usr/share/*/{package}*/licences")}
+    tree = run("cargo", "tree", "--package", crate, "--edges=normal,no-proc-macro", "--prefix=none", cwd=ROOT).stdout
+    # Cargo shows the path after a crate of the workspace.
+    crates = {f"{name}-{version}" for name, version in re.findall(r"^([\w-]+) v(\S+)$", tree, re.M)}
     assert len(crates) > 5 and {folder.name for folder in licences.iterdir()} == crates | {"rust-std"}
     for folder in licences.iterdir():
         assert "Permission is hereby granted" in run("zcat", "--force", *folder.iterdir()).stdout, folder.name
@@ -168,7 +201,6 @@ class System:
 
     def __init__(self, root, fabric):
         self.root, self.fabric = root, fabric
-        debian.bootstrap(root, ["infiniband-diags", "libibmad-dev", "libumad2sim0", "dpkg-dev"])
 
     def shell(self, script, has_proc=False):
         settings = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND": "noninteractive"}
@@ -177,6 +209,21 @@ class System:
 
     def files(self):
         return self.shell("dpkg --get-selections; dpkg --verify; dpkg-divert --list; find /etc /usr -name '*mad*' -printf '%p %l\n' | sort")
+
+    def apt_install(self, *packages, status=0):
+        """Returns all that apt printed."""
+        names = " ".join(f"/tmp/{os.path.basename(shutil.copy(package, self.root / 'tmp'))}" for package in packages)
+        options = "-y --no-remove --reinstall --allow-downgrades"
+        output = self.shell(f"apt-get install {options} {names} 2>&1 && echo status 0 || echo status $?")
+        assert output.endswith(f"status {status}\n"), output
+        return output
+
+    def reinstall_the_c_library(self):
+        self.shell("cd /var/cache/apt/archives; dpkg -i libibmad*.deb libibumad*.deb libibnetdisc*.deb infiniband-diags*.deb")
+
+    def rpm(self, *arguments, **options):
+        """The other files are Debian's, of which rpm knows nothing. So the loader judges the dependencies."""
+        return run("rpm", "--root", self.root, "--dbpath", "/var/lib/rpm", "--nodeps", *arguments, **options)
 
     def has_tools_on_ours(self):
         """Asks the loader, with no variable set, and a query of the fabric, which only ours records."""
@@ -192,7 +239,8 @@ class System:
         settings = " ".join(map("=".join, self.fabric.settings(2, {"LD_PRELOAD": str(self.fabric.preload[0])}).items()))
         check = f"cd $(mktemp -d); {settings} ibmad-check"
         assert re.search("is /proc mounted.*^status 2$", self.shell(f"{check} 2>&1 || echo status $?"), re.S | re.M)
-        assert "the libraries agree" in self.shell(check, has_proc=True)
+        report = self.shell(check, has_proc=True)
+        assert "the libraries agree" in report and f"(version {VERSION})" in report and distribution().path.name in report
 
     def dependency_of(self, function):
         """What dpkg-shlibdeps gives a program that calls it."""
@@ -203,26 +251,37 @@ class System:
 
 
 @pytest.fixture(scope="module")
-def system(tmp_path_factory):
-    """Each test must leave it as it was."""
+def clean_root(tmp_path_factory):
     if os.geteuid() != 0 and not os.environ.get("CI"):
         pytest.skip("debootstrap and chroot need root")
-    with simulated_fabric() as fabric:
-        system = System(tmp_path_factory.mktemp("root"), fabric)
-        yield system
+    root = tmp_path_factory.mktemp("root")
+    debian.bootstrap(root, ["infiniband-diags", "libibmad-dev", "libumad2sim0", "dpkg-dev"])
+    yield root
+    shutil.rmtree(root)
+
+
+@pytest.fixture
+def system(clean_root, fabric, tmp_path):
+    """A copy of the clean root. Each test ends by removing what it installed, which must leave no trace."""
+    run("cp", "-a", clean_root, tmp_path / "root")
+    system = System(tmp_path / "root", fabric)
+    before = system.files()
+    yield system
+    is_swapped, after = system.has_tools_on_ours(), system.files()
     shutil.rmtree(system.root)
+    assert not is_swapped and after == before
 
 
 def test_in_a_clean_debian(packages, system):
-    before = system.files()
     assert not system.has_tools_on_ours()
 
-    for package in packages.glob("libibmad-rs*.deb"):
-        shutil.copy(package, system.root / "tmp")
-    install = "apt-get install -y --no-remove --reinstall /tmp/libibmad-rs5_*.deb /tmp/libibmad-rs-dev_*.deb"
-    reinstall = "cd /var/cache/apt/archives; dpkg -i libibmad*.deb libibumad*.deb libibnetdisc*.deb infiniband-diags*.deb"
-    for step in (install, "ldconfig", reinstall, "ldconfig", install):
-        system.shell(step)
+    def install():
+        system.apt_install(*(deb(packages, name) for name in ("libibmad-rs5", "libibmad-rs-dev", "ibmad-check")))
+
+    for step in (install, system.reinstall_the_c_library, install):
+        step()
+        assert system.has_tools_on_ours(), step
+        system.shell("ldconfig")
         assert system.has_tools_on_ours(), step
         assert (system.root / "usr/include/infiniband/mad.h").read_text() == (ROOT / "include/infiniband/mad.h").read_text()
         assert " madx_version\n" in system.shell("nm /usr/lib/*/libibmad.a")
@@ -236,18 +295,90 @@ def test_in_a_clean_debian(packages, system):
 
     system.shell("apt-get remove -y libibmad-rs5")
     assert not system.has_tools_on_ours()
-    system.shell("dpkg --purge libibmad-rs5 libibmad-rs-dev")
-    assert system.files() == before
+    system.shell("dpkg --purge libibmad-rs5 libibmad-rs-dev ibmad-check")
+
+
+def test_the_check_alone_swaps_nothing(packages, system):
+    system.apt_install(deb(packages, "ibmad-check"))
+    assert not system.has_tools_on_ours()
+    system.assert_has_the_check()
+    system.shell("dpkg --purge ibmad-check")
+
+    system.rpm("--install", rpm(packages, "ibmad-check"))
+    system.shell("ldconfig")
+    assert not system.has_tools_on_ours()
+    system.assert_has_the_check()
+    system.rpm("--erase", "ibmad-check")
+
+
+@pytest.mark.parametrize("node", ["IBMAD_1.9", "IBMAD_1.3"], ids=["new_node", "new_symbol"])
+def test_the_deb_is_refused_over_a_newer_c_library(packages, system, tmp_path, node):
+    system.apt_install(*stand_ins.newer_debs(tmp_path, node))
+    output = system.apt_install(deb(packages, "libibmad-rs5"), status=100)
+    assert re.search(rf"lacks what \S+/libibmad.so.5.9.99.0 has:.* symbol mad_newer@{node}\s.*would not start", output, re.S)
+    assert system.shell("newer-tool; dpkg-divert --list '*mad*'") == "newer\n"
+    assert not system.has_tools_on_ours()
+    system.shell("dpkg --purge newer-tool libibmad-rs5")
+    system.reinstall_the_c_library()
+
+
+def test_the_deb_steps_aside_for_a_newer_c_library(packages, system, tmp_path):
+    ours = [deb(packages, "libibmad-rs5"), deb(packages, "libibmad-rs-dev")]
+    system.apt_install(*ours)
+    assert re.search("version node IBMAD_1.9.*steps aside", system.apt_install(*stand_ins.newer_debs(tmp_path)), re.S)
+    # The last two steps are the halves of an upgrade to a release of ours that still lacks the node.
+    for step in ("true", "ldconfig", f"dpkg --unpack /tmp/{ours[0].name}", "dpkg --configure --pending"):
+        system.shell(step)
+        assert system.shell("newer-tool") == "newer\n" and not system.has_tools_on_ours(), step
+
+    system.shell("dpkg --purge newer-tool")
+    system.reinstall_the_c_library()
+    assert system.has_tools_on_ours()
+
+    system.apt_install(tmp_path / "library.deb", tmp_path / "tool.deb")
+    system.shell("dpkg --purge libibmad-rs-dev libibmad-rs5")
+    assert system.shell("newer-tool") == "newer\n"
+    system.shell("dpkg --purge newer-tool")
+    system.reinstall_the_c_library()
+
+
+def test_the_deb_steps_aside_for_a_vendors_library_in_another_folder(packages, system, tmp_path):
+    system.apt_install(deb(packages, "libibmad-rs5"), deb(packages, "libibmad-rs-dev"))
+    system.shell("dpkg --purge --force-depends libibmad5")
+    stand_ins.put_newer_tool(tmp_path / "vendor", stand_ins.put_newer_library(tmp_path / "vendor", "usr/lib"))
+    shutil.copy(stand_ins.build_deb(tmp_path / "vendor", "Package: vendor\nVersion: 1"), system.root / "tmp")
+    system.shell("dpkg -i /tmp/vendor.deb")
+    assert system.shell("newer-tool") == "newer\n"
+    system.shell("dpkg --purge vendor")
+    assert system.has_tools_on_ours()
+    system.shell("dpkg --purge libibmad-rs-dev libibmad-rs5")
+    system.reinstall_the_c_library()
+
+
+def test_the_upgrade_from_the_deb_of_0_2_0(packages, system, tmp_path):
+    old, new = stand_ins.deb_of_0_2_0(tmp_path), [deb(packages, "ibmad-check"), deb(packages, "libibmad-rs5")]
+    system.apt_install(old)
+    system.apt_install(*new)
+    assert system.has_tools_on_ours()
+    system.assert_has_the_check()
+
+    # That release has no guard, so it breaks a newer tool. The upgrade must repair that.
+    system.shell("dpkg --purge ibmad-check")
+    newer_library, newer_tool = stand_ins.newer_debs(tmp_path)
+    system.apt_install(old, newer_library)
+    assert "version `IBMAD_1.9' not found" in system.apt_install(newer_tool, status=100)
+    system.shell(f"dpkg -i /tmp/{new[1].name}; dpkg --configure --pending")
+    assert system.shell("newer-tool") == "newer\n"
+    system.shell("dpkg --purge newer-tool libibmad-rs5")
+    system.reinstall_the_c_library()
 
 
 def test_the_rpms_in_a_scratch_root(packages, system):
-    """Its other files are Debian's, of which rpm knows nothing. So the loader judges the dependencies."""
-    before = system.files()
-    rpm = ["rpm", "--root", system.root, "--dbpath", "/var/lib/rpm"]
-    names = ["libibmad-rs", "libibmad-rs-devel"]
-    run(*rpm, "--install", "--nodeps", *(next(packages.glob(f"*/{name}-{VERSION}-*.rpm")) for name in names))
-    run(*rpm, "--verify", "--nodeps", *names)
-    needed = {line.partition("(")[0] for line in run(*rpm, "--query", "--requires", names[0]).stdout.splitlines()}
+    names = ["libibmad-rs", "libibmad-rs-devel", "ibmad-check"]
+    assert system.rpm("--install", *(rpm(packages, name) for name in names)).stderr.count("scriptlet") == 0
+    system.rpm("--verify", *names)
+    required = run("rpm", "--query", "--requires", "--package", rpm(packages, names[0])).stdout
+    needed = {line.partition("(")[0] for line in required.splitlines()}
     assert {name for name in needed if ".so" in name and not name.startswith("ld")} == {"libc.so.6", "libibumad.so.3"}
     assert system.has_tools_on_ours()
     system.assert_has_the_check()
@@ -259,6 +390,37 @@ def test_the_rpms_in_a_scratch_root(packages, system):
     run("cc", "-o", system.root / "tmp/program", "-xc", "-", *flags, input=source)
     assert system.shell("/tmp/program") == f"{VERSION}\n"
 
-    run(*rpm, "--erase", *names)
-    assert not system.has_tools_on_ours()
-    assert system.files() == before
+    system.rpm("--erase", *names)
+
+
+def test_the_rpm_never_hides_a_newer_c_library(packages, system, tmp_path):
+    # Debian's loader must search the RPMs' folder, after ours and before its own.
+    search_path = system.root / "etc/ld.so.conf.d/rpm.conf"
+    search_path.write_text(run("rpm", "--eval", "%{_libdir}").stdout)
+    ours, newer = rpm(packages, "libibmad-rs"), stand_ins.newer_rpm(tmp_path)
+
+    system.rpm("--install", newer)
+    refused = system.rpm("--install", ours, check=False)
+    assert refused.returncode and re.search("version node IBMAD_1.9.*would not start", refused.stderr, re.S)
+    assert system.shell("newer-tool") == "newer\n" and not list(system.root.glob("usr/lib*/libibmad-rs"))
+    system.rpm("--erase", "newer-diags")
+
+    system.rpm("--install", ours)
+    assert system.has_tools_on_ours()
+    assert re.search("version node IBMAD_1.9.*steps aside", system.rpm("--install", newer).stderr, re.S)
+    assert system.shell("newer-tool") == "newer\n"
+    system.rpm("--reinstall", ours)
+    assert system.shell("newer-tool") == "newer\n" and not system.has_tools_on_ours()
+    system.rpm("--erase", "newer-diags")
+    assert system.has_tools_on_ours()
+
+    search_path.unlink()
+    system.rpm("--erase", "libibmad-rs")
+
+
+def test_the_upgrade_from_the_rpm_of_0_2_0(packages, system, tmp_path):
+    system.rpm("--install", stand_ins.rpm_of_0_2_0(tmp_path))
+    system.rpm("--upgrade", rpm(packages, "libibmad-rs"), rpm(packages, "ibmad-check"))
+    assert system.has_tools_on_ours()
+    system.assert_has_the_check()
+    system.rpm("--erase", "libibmad-rs", "ibmad-check")

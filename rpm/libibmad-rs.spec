@@ -2,6 +2,9 @@
 %undefine _debugsource_packages
 %global private_libdir %{_libdir}/%{name}
 %global private_includedir %{_includedir}/%{name}
+%global loader_file %{_sysconfdir}/ld.so.conf.d/%{name}-%{_arch}.conf
+# The loader never finds ibmad-check's copy of the library, so that copy must not satisfy a dependency.
+%global __provides_exclude_from ^%{_libdir}/ibmad-check/
 
 Name:           libibmad-rs
 Version:        0.3.0
@@ -14,6 +17,9 @@ BuildRequires:  cargo >= 1.85
 BuildRequires:  gcc
 BuildRequires:  libibumad
 BuildRequires:  make
+Requires(pre):  coreutils gawk grep /sbin/ldconfig
+Requires:       coreutils gawk grep /sbin/ldconfig
+Recommends:     ibmad-check
 
 %description
 A libibmad.so.5 that retries lost packets, lets threads share a port, keeps
@@ -23,7 +29,19 @@ The distribution's library may share a package with the diagnostics, so this
 one does not conflict with it. It lies in a folder that the loader searches
 first, and removing it brings the other back.
 
-It comes with ibmad-check, which compares the two libraries on a live fabric.
+It cannot be installed over a C library that has a symbol which it lacks, and
+it steps aside when an upgrade brings such a library.
+
+%package -n ibmad-check
+Summary:        Check that %{name} can replace this host's libibmad
+Conflicts:      %{name} < 0.3.0
+
+%description -n ibmad-check
+ibmad-check compares the symbols of the host's C library with those of
+%{name}, and then the answers that the two get from a live fabric.
+
+It has a private copy of %{name}, so installing it changes nothing for
+other programs. It also has the library's manual page for operators.
 
 %package devel
 Summary:        Headers, static library and manual pages for %{name}
@@ -44,6 +62,14 @@ lie beside those of rdma-core-devel; build with "pkg-config %{name}".
 
 %build
 make for-packages CARGO_TARGET_DIR=target
+# rpm expands macros in a script that it reads from a file, so the percent signs are doubled.
+{ sed 's/%%/&&/g' target/guard.sh; echo '[ "$1" != 1 ] || may_install'; } > target/pre.sh
+{ echo '#!/bin/sh'; cat target/guard.sh -; } > target/choose-library <<'END'
+
+# The loader prefers our library for as long as this file names its folder.
+if may_hide_the_c_library; then echo %{private_libdir}; fi > %{loader_file}
+ldconfig
+END
 
 %install
 make install CARGO_TARGET_DIR=target DESTDIR=%{buildroot} prefix=%{_prefix} \
@@ -54,20 +80,40 @@ install -d %{buildroot}%{_libdir}/pkgconfig %{buildroot}%{_sysconfdir}/ld.so.con
 mv %{buildroot}%{private_libdir}/pkgconfig/libibmad.pc %{buildroot}%{_libdir}/pkgconfig/%{name}.pc
 sed -i 's/libs libibmad)/libs libibmad\\-rs)/' %{buildroot}%{_mandir}/man7/libibmad.7
 rmdir %{buildroot}%{private_libdir}/pkgconfig
-echo %{private_libdir} > %{buildroot}%{_sysconfdir}/ld.so.conf.d/%{name}-%{_arch}.conf
+install -m 644 /dev/null %{buildroot}%{loader_file}
+install -m 755 target/choose-library %{buildroot}%{private_libdir}
+install -d %{buildroot}%{_libdir}/ibmad-check
+ln %{buildroot}%{private_libdir}/libibmad.so.5 %{buildroot}%{_libdir}/ibmad-check
 
-%post -p /sbin/ldconfig
+%pre -f target/pre.sh
+
+%post
+%{private_libdir}/choose-library
+
+# The libraries are compared again whenever a package brings or removes a C library.
+# A vendor's package may keep its library in a folder that it names in ld.so.conf.d.
+%filetriggerin -- %{_libdir}/libibmad.so.5 %{_sysconfdir}/ld.so.conf.d
+%{private_libdir}/choose-library
+
+%filetriggerpostun -- %{_libdir}/libibmad.so.5 %{_sysconfdir}/ld.so.conf.d
+[ ! -x %{private_libdir}/choose-library ] || %{private_libdir}/choose-library
 
 %postun -p /sbin/ldconfig
 
 %files
-%license LICENSE target/licences
+%license LICENSE target/libibmad/licences
+%doc README.md docs
+%dir %{private_libdir}
+%{private_libdir}/choose-library
+%{private_libdir}/libibmad.so.5
+%ghost %verify(not size filedigest mtime) %{loader_file}
+
+%files -n ibmad-check
+%license LICENSE target/libibmad/licences
 %doc README.md docs
 %{_bindir}/ibmad-check
-%dir %{private_libdir}
-%{private_libdir}/libibmad.so.5
-%config %{_sysconfdir}/ld.so.conf.d/%{name}-%{_arch}.conf
-%{_mandir}/man1/*
+%{_libdir}/ibmad-check
+%{_mandir}/man1/ibmad-check.1*
 %{_mandir}/man7/*
 
 %files devel

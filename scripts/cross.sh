@@ -62,7 +62,7 @@ make_target() {
 	# A tenth of the threads' calls, since emulation is ten times as slow.
 	in_root run CALLS=100000 CARGO_HOME="$cross/cargo" CARGO_BUILD_TARGET="$rust" "${linker^^}=$gcc-gcc" \
 		TEST_PATH="$work/bin:/usr/bin" IBMAD_LAUNCHER="/usr/bin/qemu-$qemu -L /usr/$gcc" \
-		make -s "$target" CARGO_TARGET_DIR="$cross/build" WORK="$work" ONLY="${ONLY:-}"
+		make -s "$target" CARGO_TARGET_DIR="$cross/build" WORK="$work" ONLY="${ONLY:-}" MORE_TESTS=compat-tests/test_guard.py
 }
 
 for processor; do

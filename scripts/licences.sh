@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Usage: licences.sh [FOLDER]
-# Fails unless every crate that is linked into the library may be used under an allowed licence.
+# Usage: licences.sh [--package NAME] [FOLDER]
+# Fails unless every outside crate that is linked into the library, or into the workspace's package NAME,
+# may be used under an allowed licence.
 # With FOLDER, also copies their licence files there, and those of Rust's standard library.
 set -euo pipefail
 shopt -s nullglob nocaseglob
@@ -13,7 +14,7 @@ fail() {
 	exit 1
 }
 
-# An SPDX expression becomes an arithmetic one. Old crates write a slash for OR.
+# Evaluates an SPDX expression by turning it into bash's arithmetic. Old crates write a slash for OR.
 is_allowed() {
 	local word words formula=
 	read -ra words <<<"$(sed -E 's|/| OR |g; s/[()]/ & /g; s/ WITH /+/g' <<<"$1")"
@@ -37,7 +38,7 @@ copy_crates_files() {
 	install -D -m 644 -t "$folder/$crate" "${files[@]}"
 }
 
-# Where rustup, Debian and Fedora keep the notices of the standard library and of the crates in it.
+# The paths are those where rustup, Debian and Fedora keep the notices of the standard library and of the crates in it.
 copy_rusts_files() {
 	local file
 	for file in ${RUST_NOTICES:+"$RUST_NOTICES"} "$("${RUSTC:-rustc}" --print sysroot)"/share/{doc/rust/COPYRIGHT{-library.html,},doc/libstd-rust-dev/copyright,licenses/rust/COPYRIGHT*}; do
@@ -46,7 +47,14 @@ copy_rusts_files() {
 	fail "set RUST_NOTICES to the copyright file of Rust's standard library"
 }
 
-crates=$("${CARGO:-cargo}" tree --locked --edges normal,no-proc-macro --prefix none --no-dedupe --format '{p}|{l}' | sed 1d | sort -u)
+list_crates() {
+	"${CARGO:-cargo}" tree --locked --edges normal,no-proc-macro --prefix none --no-dedupe --format '{p}|{l}' "$@" | sort -u
+}
+
+choice=()
+[[ ${1:-} != --package ]] || { choice=("$1" "$2") && shift 2; }
+# The project's own licence covers the crates of the workspace.
+crates=$(list_crates "${choice[@]}" | grep -vxFf <(list_crates --workspace --depth 0))
 while IFS='|' read -r package licence; do
 	read -r name version _ <<<"$package"
 	is_allowed "$licence" || fail "$name $version is under '$licence'. Allowed are:$allowed"

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import tempfile
 from pathlib import Path
 
 from .libraries import run
@@ -25,6 +26,18 @@ def hardening(file: Path) -> set[str]:
         "build id": build_id(file),
     }
     return {name for name, is_present in present.items() if is_present}
+
+
+def with_stack_protector(file: Path, debug_file: Path) -> set[str]:
+    """Returns the crates that have a function which reads x86-64's stack canary.
+
+    Generic functions do not count, since they are compiled with the flags of the crate that uses them.
+    """
+    with tempfile.NamedTemporaryFile() as whole:
+        run("eu-unstrip", "--output", whole.name, file, debug_file)
+        functions = run("objdump", "--disassemble", "--demangle", whole.name).stdout.split("\n\n")
+    names = (re.match(r"\w+ <<?(\w+)::[\w:>]+:\n", code) for code in functions if "%fs:0x28" in code)
+    return {name[1] for name in names if name}
 
 
 @functools.cache
