@@ -4,6 +4,7 @@
 pub mod attributes;
 mod data;
 pub mod headers;
+pub mod link;
 pub mod performance;
 pub mod sa;
 pub mod status;
