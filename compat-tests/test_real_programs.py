@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from beds.debian import unpacked
 from beds.fabric import simulated_fabric
 from beds.libraries import OURS, distribution, program
@@ -17,7 +19,10 @@ MSTFLINT = [
 
 
 def on_both(observe):
-    """Each on a fresh fabric. These programs load the library themselves, so the capture file is a second proof."""
+    """Runs `observe` for each library on a fresh fabric, and returns what both showed.
+
+    These programs load the library themselves. Only ours writes a capture file, which is a second proof of which one ran.
+    """
     observed = []
     for library in (OURS, distribution()):
         with simulated_fabric() as fabric:
@@ -43,6 +48,18 @@ def test_mstflint():
 
     runs = on_both(observe)
     assert runs[1][:2] == (0, "0x00001234\n") and len(runs[2][1].splitlines()) == 128 and runs[-1][0] != 0
+
+
+@pytest.mark.parametrize("settings, writes", [({}, 3), ({"LIBIBMAD_MAX_TRIES": "1"}, 1)], ids=["its_own_tries", "capped"])
+def test_an_operator_can_have_mstflint_write_only_once(fabric, settings, writes):
+    """mstflint sets 3 tries, so a write whose reply is lost arrives three times unless LIBIBMAD_MAX_TRIES caps them."""
+    fabric, log = fabric.with_whole_mads(), fabric.folder / "writes"
+    device = f"lid-{fabric.lid(5)}"
+    with fabric.server(OURS, program("config_space.c"), log, host=5):
+        assert fabric.run(OURS, "mstmwrite", device, "0x24", 7, env=settings, check=False).returncode
+        # The adapter takes requests in order, so it has seen every write once it has answered this read.
+        assert fabric.run(OURS, "mstmcra", device, "0x24").stdout == "0x00000007\n"
+    assert log.read_text() == "written\n" * writes
 
 
 def test_pcps_agent():
