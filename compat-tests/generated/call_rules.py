@@ -1,6 +1,7 @@
 """The rules for a blocking call. Times are in microseconds."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -19,7 +20,7 @@ TIMER_SLACK = 50
 class Call:
     number: int
     step: Step
-    timeout: int
+    timeout: float
     #: None unless the program has set them.
     tries: int | None
     #: The class and LID of each peer that was silent through all of those tries, less than a minute ago.
@@ -66,7 +67,11 @@ def returns_its_own_data(call: Call) -> Iterator[Verdict]:
 
 
 def returns(call: Call) -> Iterator[Verdict]:
-    if call.ours.is_stuck:
+    """A negative timeout never ends. A long message ends the C library's call then, which is its fault."""
+    on_c = call.theirs
+    c_waits = not on_c or on_c.is_stuck or on_c.met_long_message or on_c.was_refused
+    may_wait = call.timeout == math.inf and call.ours.result == "waits" and c_waits
+    if call.ours.is_stuck and not may_wait:
         yield Finding("call returns", call.number, f"never returns: it {call.ours.result}")
 
 
@@ -140,7 +145,7 @@ def is_quick_with_a_silent_peer(call: Call) -> Iterator[Verdict]:
         took = end - tries[min(call.bounces(index), len(tries) - 1)].time
         if took > allowed:
             rule = "time after silence" if call.tries else "time"
-            yield Finding(rule, call.number, f"took {took / 1000} ms with a timeout of {call.timeout // 1000}")
+            yield Finding(rule, call.number, f"took {took / 1000} ms with a timeout of {call.timeout / 1000:g}")
     first_send = ours.exchanges[0][0].time if ours.exchanges else ours.ended
     if not ours.is_stuck and first_send - ours.began > 2000 + ours.in_handler:
         yield Finding("time", call.number, f"waited {(first_send - ours.began) / 1000} ms before it sent anything")

@@ -1,5 +1,6 @@
 """Applies the rules to each step of a program, given its traces on both libraries."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -27,10 +28,13 @@ class Port:
     silent_since: dict[tuple[int, int], int] = field(default_factory=dict)
     doubtful_peers: frozenset[tuple[int, int]] = frozenset()
 
-    def timeout_of(self, step: Step) -> int:
+    def timeout_of(self, step: Step) -> float:
+        """In microseconds."""
         timeout = int(step.options.get("timeout", 0))
         is_ignored = step.options["function"].startswith("ib_resolve") and timeout < SHORTEST_RESOLVER_TIMEOUT
-        return 1000 * (self.timeout if is_ignored or not timeout else timeout)
+        if is_ignored or not timeout:
+            return 1000 * self.timeout
+        return math.inf if timeout < 0 else 1000 * timeout
 
     def note_silence(self, outcome: Outcome) -> None:
         """Anything but plain loss may count as an answer, so it ends a peer's silence."""

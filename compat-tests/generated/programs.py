@@ -10,8 +10,9 @@ A program is one step per line: a verb, and options of the form name=value. Time
     peer       has a peer send a request to the program `after` some time.
     sleep, reopen, fork, exit
 
-A call or receive may get a signal: `signal` ms after it began, or at the library's `point`-th system call, lock or
-clock reading. Its `handler` returns, unless it is to "jump", "query" the same port, "stall" for 3 s or "kill" a child.
+A call or receive may get a signal: `signal` ms after it began, or some `instructions` after its `point`-th signal
+point. Those points are its start, each reading of the clock, and both sides of each system call. The `handler`
+returns, unless it is to "jump", "query" the same port, "stall" for 3 s or "kill" a child.
 """
 
 import random
@@ -107,7 +108,9 @@ class Generator:
             return {}
         handler = "kill" if in_child and self.chance(0.7) else self.pick(None, "jump", "jump", "query", "stall")
         if at_points and self.chance(0.5):
-            return {"point": self.random.randint(1, self.pick(8, 20, 60)), "handler": handler}
+            point = self.random.randint(1, self.pick(2, 12, 20, 60))
+            instructions = self.pick(None, self.random.randint(1, self.pick(40, 150, 400)))
+            return {"point": point, "instructions": instructions, "handler": handler}
         return {"signal": self.delay(self.pick(timeout, timeout // 4)), "handler": handler}
 
     def request(self, mgmt_class: str) -> dict[str, object]:
@@ -129,6 +132,8 @@ class Generator:
         timeout = None if function in WITHOUT_TIMEOUT else self.timeout()
         in_force = timeout or self.port_timeout
         options |= {"timeout": timeout, "fates": self.fates(in_force), **self.signal(in_force, in_child, True)}
+        if timeout and "signal" in options and not function.startswith("ib_resolve") and self.chance(0.2):
+            options["timeout"] = -1
         return [self.step("call", function=function, **options)]
 
     def same_call(self) -> Program:

@@ -145,7 +145,7 @@ class Trace:
 @functools.cache
 def runner_program() -> Path:
     sources = [source for source in sorted(SOURCES.glob("*.c")) if source.name != "sysfs.c"]
-    linked = [f"-L{PREFIX}/lib", "-libmad", "-libumad", "-Wl,-z,lazy"]
+    linked = [f"-L{PREFIX}/lib", "-libmad", "-libumad", "-Wl,-z,now"]
     return compile_c("generated", "-U_FORTIFY_SOURCE", *sources, *sysfs_arguments(), *linked)
 
 

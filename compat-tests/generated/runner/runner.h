@@ -56,12 +56,18 @@ uint32_t digest(const void *bytes, size_t size);
 void start_clock(void);
 nanos now(void);
 void begin_step(void);
-void arm_signal(nanos at, int point);
+void arm_signal(nanos at, int point, int instructions);
 void signal_point(void);
 void system_call(void);
 enum wait_end { READY, TIMED_OUT, INTERRUPTED };
 enum wait_end wait_for(int descriptor, nanos timeout);
 void pass_time(nanos time);
+
+/* stepping.c */
+/* Has SIGALRM come after that many instructions of libibmad. Returns false if that cannot be done. */
+bool start_stepping(int instructions);
+/* Returns whether the signal was still to come. */
+bool stop_stepping(void);
 
 /* kernel.c */
 struct message {

@@ -132,10 +132,13 @@ static void run_step(const struct step step)
 		return;
 	}
 	const char *after = option(step.line, "signal");
-	arm_signal(after ? now() + (nanos)(atof(after) * MILLISECOND) : NEVER, number_option(step.line, "point", 0));
+	arm_signal(after ? now() + (nanos)(atof(after) * MILLISECOND) : NEVER, number_option(step.line, "point", 0),
+		   number_option(step.line, "instructions", 0));
 	errno = 0;
+	if (option(step.line, "point"))
+		signal_point();
 	struct result result = perform(step.line);
-	arm_signal(NEVER, 0);
+	arm_signal(NEVER, 0, 0);
 	note_result(result);
 }
 

@@ -24,7 +24,7 @@
 enum { MOST_POINTS = 100000 };
 
 static nanos *elapsed, step_began, signal_time = NEVER;
-static int points_passed, signal_at_point;
+static int points_passed, signal_at_point, instructions_after_point;
 
 void start_clock(void)
 {
@@ -41,9 +41,11 @@ void begin_step(void)
 	points_passed = 0;
 }
 
-/* The signal comes once: at that time, or at that signal point of the step, counted from 1. */
-void arm_signal(nanos at, int point)
+/* The signal comes once: at that time, or some instructions after that signal point of the step, counted from 1. */
+void arm_signal(nanos at, int point, int instructions)
 {
+	stop_stepping();
+	instructions_after_point = instructions;
 	signal_time = at;
 	signal_at_point = point;
 }
@@ -53,7 +55,7 @@ static bool raise_signal(void)
 {
 	int cause = errno;
 	sigset_t blocked;
-	arm_signal(NEVER, 0);
+	arm_signal(NEVER, 0, 0);
 	sigprocmask(SIG_BLOCK, NULL, &blocked);
 	raise(SIGALRM);
 	errno = cause;
@@ -67,13 +69,18 @@ void signal_point(void)
 		return;
 	if (++points_passed > MOST_POINTS)
 		give_up("spins");
-	if (points_passed == signal_at_point || now() >= signal_time)
+	if (points_passed == signal_at_point && instructions_after_point && start_stepping(instructions_after_point))
+		return;
+	if (stop_stepping() || points_passed == signal_at_point || now() >= signal_time)
 		raise_signal();
 }
 
 void system_call(void)
 {
 	*elapsed += SYSTEM_CALL;
+	/* No instruction of the library lies between this point and the next. */
+	if (points_passed + 1 == signal_at_point)
+		instructions_after_point = 0;
 	signal_point();
 }
 
@@ -163,23 +170,17 @@ long syscall(long number, ...)
 	return failure(wait_for(-1, timeout) == INTERRUPTED ? EINTR : ETIMEDOUT);
 }
 
-/* These three give a signal the chance to come just inside a lock, and on both sides of a change of the mask. */
+/* A mutex that is locked already stays so for the same reason. */
 int pthread_mutex_lock(pthread_mutex_t *mutex)
 {
 	if (!current.number)
 		return REAL(pthread_mutex_lock)(mutex);
 	if (pthread_mutex_trylock(mutex))
 		give_up("deadlocks");
-	signal_point();
 	return 0;
 }
 
-int pthread_mutex_unlock(pthread_mutex_t *mutex)
-{
-	signal_point();
-	return REAL(pthread_mutex_unlock)(mutex);
-}
-
+/* A signal may come just before a change of the mask, or just after it. */
 int pthread_sigmask(int how, const sigset_t *mask, sigset_t *old)
 {
 	system_call();
