@@ -3,7 +3,7 @@
 
 #include "fake_umad.h"
 
-enum { CLASS = 0x30, OUI = 0x1405, FIRST_LID = 10, CLIENTS = 200, CONTEXTS = 1024 };
+enum { CLASS = 0x30, OUI = 0x1405, FIRST_LID = 10, CLIENTS = 200 };
 static struct ibmad_port *port;
 static struct madx_server *server;
 static int busy_answers, arrivals_per_send, arrivals_left;
@@ -62,9 +62,9 @@ static void flood(void)
 		double rate = median(rates[size], ROUNDS);
 		printf("%d requests waiting: %.0f answers for each CPU second\n", backlog, rate);
 		best = rate > best ? rate : best;
-		worst = backlog > CONTEXTS && rate < worst ? rate : worst;
+		worst = rate < worst ? rate : worst;
 	}
-	printf("  the best is %.2fx the worst with more requests than contexts (goal 2x: %s)\n", best / worst, verdict(best / worst <= 2));
+	printf("  the best is %.2fx the worst of them (goal 2x: %s)\n", best / worst, verdict(best / worst <= 2));
 }
 
 static void vanished_client(void)

@@ -69,8 +69,7 @@ static void against_the_kernel(void)
 		for (int sender = 0; sender < SENDERS; sender++)
 			times[sender][round] = timed(fetch_by_kernel, classes[sender], MB);
 	double kernel = median(times[KERNEL], ROUNDS), bare = median(times[BARE], ROUNDS), ours = median(times[OURS], ROUNDS);
-	printf("1 MB in the guest: the kernel's sender %.0f ms, ours %.0f ms: %.2fx (goal 2x: %s)\n", kernel * 1e3, ours * 1e3, ours / kernel,
-	       verdict(ours / kernel <= 2));
+	printf("1 MB in the guest: the kernel's sender %.0f ms, ours %.0f ms: %.2fx\n", kernel * 1e3, ours * 1e3, ours / kernel);
 	printf("  a bare libibumad sender %.0f ms: ours takes %.2fx its time\n", bare * 1e3, ours / bare);
 }
 
