@@ -256,6 +256,38 @@ SCENARIO(an_answer_from_another_thread_gets_its_resends)
 	CHECK(!madx_server_next(server, 900) && !pthread_join(thread, NULL) && sends == 5);
 }
 
+/* Returns how many more agents the port has room for. */
+static int free_agents(void)
+{
+	int agents[32], count = 0;
+	while (count < (int)COUNT(agents) && (agents[count] = umad_register(mad_rpc_portid(server_port), IB_PERFORMANCE_CLASS, 1, 0, NULL)) >= 0)
+		count++;
+	for (int i = 0; i < count; i++)
+		umad_unregister(mad_rpc_portid(server_port), agents[i]);
+	return count;
+}
+
+/* Returns how many agents that has cost the port. */
+static int serve_each_vendor_class_in_turn(void)
+{
+	int before = free_agents();
+	for (int served = 0x09; served <= 0x4f; served = served == 0x0f ? 0x30 : served + 1) {
+		serve(served);
+		EQUAL(madx_answer(ask(GET, 1), 0, NULL, 0, 0), 0);
+	}
+	return before - free_agents();
+}
+
+SCENARIO(a_closed_server_keeps_no_agent) { EQUAL(serve_each_vendor_class_in_turn(), 0); }
+
+SCENARIO(under_ibsim_only_the_latest_closed_servers_keep_an_agent)
+{
+	fake.unfiltered = true;
+	/* The port has a client of the first server's class, which therefore stays registered too. */
+	CHECK(mad_register_client_via(VENDOR, 0, server_port) >= 0);
+	EQUAL(serve_each_vendor_class_in_turn(), 1 + 4);
+}
+
 SCENARIO(closing_leaves_nothing_behind)
 {
 	for (int round = 0; round < 100; round++) {

@@ -11,18 +11,33 @@ use crate::transport::Transport;
 use crate::wire::{Agent, Class, Registration, Served};
 
 const CLASSES: usize = 1 << u8::BITS;
+/// How many placeholders are kept for classes that have no other agent. A port has only 32 agents,
+/// and a late packet is to be expected only for the servers that were closed last.
+const MOST_IDLE_PLACEHOLDERS: usize = 4;
+/// An SA client that passes RMPP segments as they are. They then do not count against its quota
+/// (`is_solicited_fc_mad` in Linux's `mad.c`, since 6.17). ibsim refuses it (`umad2sim_ioctl`).
+const SA_WITH_USER_RMPP: Registration =
+    Registration { class: Class::SA, rmpp_version: 1, user_rmpp: true, serves: None };
 
 pub struct Agents {
     /// Each class's agent, and whether the kernel does RMPP for it.
     by_class: Vec<(AtomicI32, AtomicBool)>,
-    /// Held during every registration.
-    own: Mutex<Vec<(Class, Purpose, Agent)>>,
+    /// The library's own agents, the oldest first. Its lock is held during every registration.
+    own: Mutex<Vec<OwnAgent>>,
+}
+
+#[derive(Clone, Copy)]
+struct OwnAgent {
+    class: Class,
+    purpose: Purpose,
+    agent: Agent,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
     Client,
-    /// A client that stands in for a closed server.
+    Server,
+    /// A client that keeps ibsim from forgetting the class of a closed server.
     Placeholder,
 }
 
@@ -71,30 +86,23 @@ impl<T: Transport> Port<T> {
         Ok(agent)
     }
 
-    /// A client that passes RMPP segments as they are, registered when first needed.
+    /// Returns a client that passes RMPP segments as they are, and registers it when first needed.
     pub(super) fn own_agent(&self, class: Class) -> Result<Agent> {
-        let mut own = self.agents.own.lock();
-        if let Some(&(.., agent)) = own.iter().find(|it| (it.0, it.1) == (class, Purpose::Client)) {
-            return Ok(agent);
+        let (mut own, purpose) = (self.agents.own.lock(), Purpose::Client);
+        if let Some(known) = own.iter().find(|it| (it.class, it.purpose) == (class, purpose)) {
+            return Ok(known.agent);
         }
         own.try_reserve(1)?;
-        // Of an SA agent's sends, only these segments do not count against its quota
-        // (`is_solicited_fc_mad` in Linux 7.3's `mad.c`). ibsim refuses the flag (`umad2sim_ioctl`).
-        let plain = Registration::client(class, 0);
-        let exempt = (class == Class::SA).then_some(Registration {
-            rmpp_version: 1,
-            user_rmpp: true,
-            ..plain
-        });
-        let agent = match exempt.map(|exempt| self.transport().register(&exempt)) {
+        let exempt = (class == Class::SA).then(|| self.transport().register(&SA_WITH_USER_RMPP));
+        let agent = match exempt {
             Some(Ok(agent)) => agent,
-            _ => self.transport().register(&plain)?,
+            _ => self.transport().register(&Registration::client(class, 0))?,
         };
-        own.push((class, Purpose::Client, agent));
+        own.push(OwnAgent { class, purpose, agent });
         Ok(agent)
     }
 
-    /// The program's for this class, or else the library's own.
+    /// Returns the program's agent for this class, or else the library's own.
     pub(super) fn any_agent(&self, class: Class) -> Result<Agent> {
         Some(self.agent(class))
             .filter(|&agent| agent != Agent::NONE)
@@ -102,24 +110,44 @@ impl<T: Transport> Port<T> {
     }
 
     pub(super) fn register_server(&self, class: Class, served: Served) -> Result<Agent> {
-        let _one_at_a_time = self.agents.own.lock();
-        self.transport()
-            .register(&Registration { serves: Some(served), ..Registration::client(class, 0) })
+        let mut own = self.agents.own.lock();
+        own.try_reserve(1)?;
+        let registration = Registration { serves: Some(served), ..Registration::client(class, 0) };
+        let agent = self.transport().register(&registration)?;
+        own.push(OwnAgent { class, purpose: Purpose::Server, agent });
+        Ok(agent)
+    }
+
+    pub(super) fn unregister_server(&self, class: Class, server: Agent) {
+        let mut own = self.agents.own.lock();
+        own.retain(|it| it.agent != server);
+        self.transport().unregister(server);
+        // Every kernel since 3.17 takes this registration, so a refusal means that this may be ibsim.
+        match self.transport().register(&SA_WITH_USER_RMPP) {
+            Ok(trial) => self.transport().unregister(trial),
+            Err(_) => self.add_placeholder(&mut own, class),
+        }
     }
 
     /// ibsim's preload forgets a class when any of its agents goes, and then crashes on a packet of
-    /// that class (`__receiver` in its `umad2sim.c`). So a client is registered afterwards.
-    pub(super) fn unregister_server(&self, class: Class, server: Agent) {
-        let (transport, mut own) = (self.transport(), self.agents.own.lock());
-        transport.unregister(server);
-        if let Some(earlier) =
-            own.iter().position(|it| (it.0, it.1) == (class, Purpose::Placeholder))
+    /// that class (`__receiver` in its `umad2sim.c`). So a client takes a closed server's place.
+    fn add_placeholder(&self, own: &mut Vec<OwnAgent>, class: Class) {
+        let (transport, purpose) = (self.transport(), Purpose::Placeholder);
+        if let Some(earlier) = own.iter().position(|it| (it.class, it.purpose) == (class, purpose))
         {
-            transport.unregister(own.swap_remove(earlier).2);
+            transport.unregister(own.remove(earlier).agent);
         }
-        if own.try_reserve(1).is_ok() {
-            let placeholder = transport.register(&Registration::client(class, 0));
-            own.extend(placeholder.map(|agent| (class, Purpose::Placeholder, agent)));
+        // The server's entry has left room for this one.
+        let placeholder = transport.register(&Registration::client(class, 0));
+        own.extend(placeholder.map(|agent| OwnAgent { class, purpose, agent }));
+
+        let is_idle = |class| {
+            self.agent(class) == Agent::NONE
+                && own.iter().all(|it| it.class != class || it.purpose == purpose)
+        };
+        let mut idle = (0..own.len()).rev().filter(|&index| is_idle(own[index].class));
+        if let Some(oldest) = idle.nth(MOST_IDLE_PLACEHOLDERS) {
+            transport.unregister(own.remove(oldest).agent);
         }
     }
 }
