@@ -11,6 +11,7 @@ static int reply_length = 256, longest_sent;
 static bool note(const struct fake_packet *sent)
 {
 	if (sent->mad[1] != IB_SMI_DIRECT_CLASS) {
+		EQUAL(sent->length % 8, 0);
 		last = *sent;
 		memcpy(last_mad, sent->mad, sent->length);
 		longest_sent = sent->length > longest_sent ? sent->length : longest_sent;
@@ -43,18 +44,19 @@ static struct madx_server *open_server(int class)
 	return server;
 }
 
-SCENARIO(each_class_has_its_versions_and_data_area_and_no_padding)
+SCENARIO(each_class_has_its_versions_and_data_area_and_is_padded_to_8_bytes)
 {
 	int areas[][2] = { { IB_SA_CLASS, 56 }, { PA, 56 }, { IB_PERFORMANCE_CLASS, 24 }, { IB_SMI_CLASS, 32 }, { VENDOR, 40 } };
 	for (size_t i = 0; i < COUNT(areas); i++) {
-		int class = areas[i][0], offset = areas[i][1], lengths[] = { 64, 255, 256, 257, LONGEST };
+		int class = areas[i][0], offset = areas[i][1], lengths[] = { 64, 65, 255, 256, 257, LONGEST - 7, LONGEST };
 		for (size_t n = 0; n < COUNT(lengths); n++) {
 			size_t size = lengths[n] - offset;
 			ib_rpc_t rpc = request(class, IB_MAD_METHOD_SET, offset, size, 0);
 			reply_length = lengths[n];
 			struct madx_reply *reply = madx_call(client_port, &rpc, &(ib_portid_t){ .lid = PEER }, memcpy(guarded(size), table(), size));
 			CHECK(reply && !reply->error);
-			EQUAL(last.length, lengths[n]);
+			EQUAL(last.length, ALIGN(lengths[n], 8));
+			CHECK(!memcmp(last_mad + lengths[n], (uint8_t[8]){ 0 }, last.length - lengths[n]));
 			CHECK(last_mad[0] == 0x80 && last_mad[1] == class && last_mad[2] == 0x80 && !memcmp(last_mad + offset, table(), size));
 			CHECK(class < VENDOR || !memcmp(last_mad + 37, (uint8_t[]){ 0x00, 0x06, 0x6a }, 3));
 			EQUAL(last.addr.pkey_index, FULL_MEMBER);
@@ -68,7 +70,7 @@ SCENARIO(a_request_with_no_data_is_long_enough_for_the_kernel)
 {
 	ib_rpc_t rpc = request(IB_PERFORMANCE_CLASS, IB_MAD_METHOD_GET, 24, 0, 0);
 	EQUAL(madx_call(client_port, &rpc, LID(PEER), NULL)->error, 0);
-	CHECK(last_mad[0] == 0x80 && last.length < 256);
+	CHECK(last_mad[0] == 0x80 && last.length == 40);
 }
 
 SCENARIO(data_past_the_longest_mad_is_refused_in_a_class_without_rmpp)
@@ -123,11 +125,13 @@ SCENARIO(the_kernels_short_answer_for_a_missing_server_is_an_error_status)
 	CHECK(reply->error == EIO && reply->status == 0x0c && last_mad[0] == 0x80);
 }
 
+static _Atomic size_t request_size;
+
 static void *serve(void *server)
 {
 	for (struct madx_request *asked; (asked = madx_server_next(server, -1));) {
 		CHECK(!asked->size || !memcmp(asked->data, table(), asked->size));
-		EQUAL(asked->size, asked->mask);
+		EQUAL(asked->size, request_size);
 		EQUAL(madx_answer(asked, 0, table(), asked->mod, 8), 0);
 	}
 	return NULL;
@@ -142,7 +146,7 @@ SCENARIO(messages_of_any_size_travel_both_ways)
 		for (size_t out = 0; out < COUNT(sizes); out++)
 			for (size_t back = 0; back < COUNT(sizes); back++) {
 				ib_rpc_t rpc = request(class, IB_MAD_METHOD_GETMULTI, 56, sizes[out], sizes[back]);
-				rpc.mask = sizes[out];
+				request_size = sizes[out];
 				struct madx_reply *reply = madx_call(client_port, &rpc, LID(2), table());
 				EQUAL(reply->error, 0);
 				EQUAL(reply->size, sizes[back]);
@@ -150,6 +154,15 @@ SCENARIO(messages_of_any_size_travel_both_ways)
 			}
 	}
 	EQUAL(longest_sent, LONGEST);
+}
+
+SCENARIO(the_padding_of_a_last_segment_is_no_part_of_the_message)
+{
+	ib_rpc_t rpc = request(VENDOR, IB_MAD_METHOD_GETMULTI, 40, 3001, 5003);
+	spawn(serve, open_server(VENDOR));
+	request_size = rpc.datasz;
+	struct madx_reply *reply = madx_call(client_port, &rpc, LID(2), table());
+	CHECK(!reply->error && reply->size == 5003 && !memcmp(reply->data, table(), reply->size));
 }
 
 static struct madx_request *deliver(struct madx_server *server, int method, int pkey_index)
@@ -166,7 +179,7 @@ SCENARIO(a_server_keeps_to_the_management_partition_and_to_omni_paths_sizes)
 	CHECK(!deliver(server, IB_MAD_METHOD_GET, 0) && !deliver(server, IB_MAD_METHOD_GET, 1));
 	struct madx_request *asked = deliver(server, IB_MAD_METHOD_GET, FULL_MEMBER);
 	CHECK(asked && asked->size == 8 && asked->mask == 0x55);
-	EQUAL(madx_answer(asked, 0, table(), 1000, 0), 0);
+	EQUAL(madx_answer(asked, 0, table(), 999, 0), 0);
 	CHECK(last.length == 1056 && last.addr.pkey_index == FULL_MEMBER && last_mad[0] == 0x80 && last_mad[2] == 0x80 && !(last_mad[26] & 1));
 	EQUAL(madx_answer(deliver(server, IB_MAD_METHOD_GET_TABLE, FULL_MEMBER), 0, table(), 5000, 40), 0);
 	CHECK(last.length == LONGEST && last_mad[39] == 0x6a && last_mad[45] == 5 && !memcmp(last_mad + 56, table(), SEGMENT));
@@ -198,7 +211,6 @@ int main(int argc, char **argv)
 	fake = (struct fake_settings){ .adapters = { { .link = FAKE_OMNI_PATH }, { .link = FAKE_OMNI_PATH } }, .answers_own_node_info = true, .tap = note, .fabric = answer };
 	client_port = mad_rpc_open_port("rxe0", 1, (int[]){ IB_SMI_CLASS, IB_SA_CLASS, IB_PERFORMANCE_CLASS, VENDOR, PA }, 5);
 	server_port = mad_rpc_open_port("rxe1", 1, NULL, 0);
-	mad_rpc_set_timeout(client_port, 5000);
 	table();
 	return run_scenario(argc, argv);
 }

@@ -165,6 +165,7 @@ impl World {
         let (mut bytes, header) = (layout::bytes_of(packet).to_vec(), packet.header);
         if Layout::of(&bytes).is_omni_path {
             assert!(self.conditions.is_omni_path && (36..=2048).contains(&bytes.len()));
+            assert_eq!(bytes.len() % 8, 0, "an Omni-Path MAD is not padded");
             assert_eq!({ header.route.pkey_index }, MANAGEMENT_PKEY_INDEX);
         } else {
             assert_eq!(bytes.len(), 256);

@@ -67,13 +67,15 @@ impl Layout {
         size.div_ceil(self.data_area().len()).max(1)
     }
 
-    /// What the receiver of one MAD with this data gets.
+    /// Returns what the receiver of this data gets: one MAD is padded, and a longer message is not.
     pub fn padded(self, data: &[u8]) -> Vec<u8> {
-        let least = match self.is_omni_path {
-            true => PAYLOAD_OFFSET.saturating_sub(self.data_offset()),
+        let offset = self.data_offset();
+        let size = match self.is_omni_path {
+            true => (offset + data.len()).max(PAYLOAD_OFFSET).next_multiple_of(8) - offset,
             false => self.data_area().len(),
         };
-        [data, &vec![0; least.saturating_sub(data.len())]].concat()
+        let fits_one_mad = data.len() <= self.data_area().len();
+        [data, &vec![0; if fits_one_mad { size - data.len() } else { 0 }]].concat()
     }
 
     pub fn request(self, method: u8, attribute: u32, modifier: u32) -> Request {

@@ -22,4 +22,4 @@ pub use registration::{MethodMask, Registration, Served};
 pub use request::Request;
 pub use route::{Peer, Route};
 pub use sink::Sink;
-pub use size::{BaseVersion, COMMON_HEADER, MAD_SIZE};
+pub use size::{BaseVersion, COMMON_HEADER, MAD_SIZE, PADDING};

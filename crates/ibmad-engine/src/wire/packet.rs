@@ -1,6 +1,6 @@
 //! A message with the header in which libibumad carries it.
 
-use super::{MAD_SIZE, Mad, Route};
+use super::{BaseVersion, MAD_SIZE, Mad, PADDING, Route};
 use crate::error::{Error, Result};
 use crate::memory::try_concat;
 use crate::time::Time;
@@ -74,7 +74,8 @@ impl Packet {
         let (in_head, _) = data.split_at(data.len().min(MAD_SIZE - offset));
         self.mad[offset..][..in_head.len()].copy_from_slice(in_head);
         if self.is_long() {
-            self.long = try_concat(&[&self.mad[..offset], data])?;
+            let padding = &PADDING[..self.len - offset - data.len()];
+            self.long = try_concat(&[&self.mad[..offset], data, padding])?;
         }
         Ok(())
     }
@@ -100,7 +101,7 @@ impl Packet {
     pub fn copy_data(&self, attribute: u32) -> Result<Vec<u8>> {
         let version = self.mad.base_version();
         let area = version.data_area(self.mad.class(), attribute);
-        if version.padded(self.len) == MAD_SIZE && area.end <= MAD_SIZE {
+        if version == BaseVersion::InfiniBand && area.end <= MAD_SIZE {
             return try_concat(&[&self.mad[area]]);
         }
         match self.bytes()?.get(area.start..) {

@@ -9,13 +9,17 @@ pub const MAD_SIZE: usize = 256;
 /// The header that all classes share.
 pub const COMMON_HEADER: usize = 24;
 
+/// An Omni-Path MAD is sent with as many of these zeros as make its length a multiple of 8, as
+/// libopamgt and the hfi1 driver send theirs (`opamgt.c`).
+pub const PADDING: [u8; 8] = [0; 8];
+
 /// Byte 0 of a MAD. Both kinds can pass through one Omni-Path port (`ib_create_send_mad` in
 /// Linux's `mad.c`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BaseVersion {
     /// Always [`MAD_SIZE`] bytes.
     InfiniBand = 1,
-    /// Any length up to 2,048 bytes, without padding.
+    /// As long as its data, up to 2,048 bytes.
     OmniPath = 0x80,
 }
 
@@ -32,7 +36,7 @@ impl BaseVersion {
         match self {
             Self::InfiniBand => MAD_SIZE,
             // The kernel refuses one that could not hold an RMPP header (`ib_umad_write`).
-            Self::OmniPath => used.max(super::rmpp::BYTES.end),
+            Self::OmniPath => used.max(super::rmpp::BYTES.end).next_multiple_of(PADDING.len()),
         }
     }
 

@@ -6,7 +6,7 @@ use crate::field::IB_MAD_MKEY_F;
 use crate::memory::{try_concat, try_with_capacity};
 use crate::proto::retry::RetryPolicy;
 use crate::proto::rmpp::Sender;
-use crate::wire::{Agent, Class, MAD_SIZE, Mad, Request, Route};
+use crate::wire::{Agent, Class, MAD_SIZE, Mad, PADDING, Request, Route};
 
 const WORD: usize = 8;
 const FEW: usize = 3;
@@ -147,7 +147,9 @@ fn message(request: &Request, path: &DrPath, data: &[u8]) -> Result<Message> {
         return Err(Error::TooLarge);
     }
     if !rest.is_empty() {
-        return Ok(Message::Long(try_concat(&[&mad, rest])?.into()));
+        // A message of several segments is padded only as its last one goes out.
+        let padding = if len <= version.max_mad_size() { version.padded(len) - len } else { 0 };
+        return Ok(Message::Long(try_concat(&[&mad, rest, &PADDING[..padding]])?.into()));
     }
     let len = len.max(version.data_offset(request.class));
     // InfiniBand has the route behind the data.
