@@ -76,6 +76,8 @@ static struct madx_reply *ask(int method, enum pa_attribute attribute, const voi
 		.dataoffs = IB_SA_DATA_OFFS, .datasz = size,
 	};
 	struct madx_reply *reply = madx_call(port, &rpc, &pa, request);
+	if (method == IB_MAD_METHOD_GET_TABLE && has_no_records(reply))
+		return reply;
 	if (reply && reply->status)
 		errx(1, "the PA refuses: %s (status %#x)", status_text(reply->status), reply->status);
 	if (!reply || reply->error)

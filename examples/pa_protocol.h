@@ -21,7 +21,7 @@ enum pa_attribute {
 };
 
 enum pa_status {
-	PA_NO_RESOURCES = 0x0100, PA_UNAVAILABLE = 0x0a00, PA_NO_GROUP = 0x0b00, PA_NO_PORT = 0x0c00,
+	PA_NO_RESOURCES = 0x0100, PA_NO_RECORDS = 0x0300, PA_UNAVAILABLE = 0x0a00, PA_NO_GROUP = 0x0b00, PA_NO_PORT = 0x0c00,
 	PA_INVALID_PARAMETER = 0x0e00, PA_NO_IMAGE = 0x0f00, PA_BAD_DATA = 0x1100,
 };
 
@@ -104,7 +104,7 @@ struct service_record {
 	uint8_t version, role, other_data[62];
 };
 
-/* Also describes it in `own`. */
+/* Opens the port, which must be allowed to speak to a PA, and describes it in `own`. */
 static inline struct ibmad_port *open_omni_path_port(struct options options, umad_port_t *own)
 {
 	if (umad_get_port(options.device, options.port, own))
@@ -114,14 +114,30 @@ static inline struct ibmad_port *open_omni_path_port(struct options options, uma
 	struct ibmad_port *port = open_port(options, IB_SA_CLASS);
 	if (madx_port_link(port) != MADX_LINK_OMNI_PATH)
 		errx(1, "port %d of %s is not an Omni-Path port", own->portnum, own->ca_name);
+	bool is_full_member = false;
+	for (unsigned i = 0; i < own->pkeys_size; i++)
+		is_full_member |= own->pkeys[i] == MANAGEMENT_PKEY;
+	if (!is_full_member)
+		errx(1, "port %d of %s is not a full member of the management partition", own->portnum, own->ca_name);
 	return port;
 }
+
+/* Says why a request has failed, or gives null. */
+static inline const char *reply_fault(const struct madx_reply *reply)
+{
+	if (reply && !reply->error)
+		return NULL;
+	return reply && reply->status ? madx_status_text(IB_SA_CLASS, reply->status) : strerror(reply ? reply->error : errno);
+}
+
+/* opa-fm gives this status in place of an empty table, such as the group SWs on a fabric with no switch. */
+static inline bool has_no_records(const struct madx_reply *reply) { return reply && reply->status == PA_NO_RECORDS; }
 
 /* Says what is wrong with a table whose records should have `size` bytes or more, or gives null. */
 static inline const char *table_fault(const struct madx_reply *reply, size_t size)
 {
-	if (!reply || reply->error)
-		return reply && reply->status ? madx_status_text(IB_SA_CLASS, reply->status) : strerror(reply ? reply->error : errno);
+	if (reply_fault(reply) && !has_no_records(reply))
+		return reply_fault(reply);
 	return reply->record_count && reply->record_size < size ? "its records are too short" : NULL;
 }
 

@@ -245,8 +245,8 @@ static void announce(const ib_portid_t *sa)
 		.mask = BY_ID | BY_GID | BY_PKEY | BY_LEASE | BY_NAME | BY_VERSION | BY_ROLE, .dataoffs = IB_SA_DATA_OFFS, .datasz = sizeof service,
 	};
 	struct madx_reply *reply = madx_call(port, &rpc, sa, &service);
-	if (table_fault(reply, 0))
-		warnx("cannot register with the SA: %s", table_fault(reply, 0));
+	if (reply_fault(reply))
+		warnx("cannot register with the SA: %s", reply_fault(reply));
 	madx_reply_free(reply);
 }
 
