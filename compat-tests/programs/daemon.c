@@ -309,6 +309,18 @@ SCENARIO(the_room_of_a_cancelled_request_comes_back_with_its_reply_or_its_timeou
 	}
 }
 
+SCENARIO(cancelled_smps_with_no_timeout_give_their_places_back_within_a_second)
+{
+	mad_rpc_set_timeout(port, -1);
+	submit_smps(DEAD, 8);
+	drive(0);
+	EQUAL(madx_queue_cancel(queue), 8);
+	expect(8, ECANCELED);
+	skipped_seconds = 1;
+	submit_smps(LIVE, 20);
+	expect(20, 0);
+}
+
 SCENARIO(a_queued_reset_sends_what_the_blocking_call_sends)
 {
 	unsigned masks[] = { 0, 0x42, 0x30004 };

@@ -268,6 +268,39 @@ SCENARIO(a_late_packet_does_not_keep_an_idle_event_loop_spinning)
 	EQUAL(poll(&device, 1, 0), 0);
 }
 
+/* A port with 77 errors, whose first packet is lost. */
+static void counting_port(const struct fake_packet *sent)
+{
+	static int errors = 77;
+	uint8_t mad[256];
+	if (!sends++)
+		return;
+	errors = sent->mad[3] == IB_MAD_METHOD_SET ? 0 : errors;
+	fake_response(sent, mad, 0);
+	mad_set_field(mad, IB_PC_DATA_OFFS, IB_PC_ERR_SYM_F, errors);
+	fake_reply(sent, mad, 256, 0);
+}
+
+/* Submits a read for each "r" and a reset for each "w", and expects their replies in that order. */
+static void read_and_reset(const char *requests)
+{
+	fake.fabric = counting_port;
+	for (const char *kind = requests; *kind; kind++)
+		if (*kind == 'r')
+			EQUAL(madx_queue_pma(queue, LID(HEALTHY), 1, IB_GSI_PORT_COUNTERS, kind - requests), 0);
+		else
+			EQUAL(madx_queue_reset(queue, LID(HEALTHY), 1, 0xffff, IB_GSI_PORT_COUNTERS, kind - requests), 0);
+	for (size_t tag = 0; requests[tag]; tag++) {
+		struct madx_reply *reply = madx_queue_next(queue, -1);
+		CHECK(!reply->error && reply->tag == tag);
+		EQUAL(mad_get_field((void *)reply->data, 0, IB_PC_ERR_SYM_F), tag < strcspn(requests, "w") ? 77 : 0);
+		madx_reply_free(reply);
+	}
+}
+
+SCENARIO(a_reset_does_not_overtake_the_retry_of_an_earlier_read) { read_and_reset("rwr"); }
+SCENARIO(a_read_does_not_overtake_the_retry_of_an_earlier_reset) { read_and_reset("wr"); }
+
 static void *take_replies(void *count)
 {
 	for (struct madx_reply *reply; (reply = madx_queue_next(queue, -1)); madx_reply_free(reply))

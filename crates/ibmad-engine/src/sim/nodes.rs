@@ -27,6 +27,7 @@ pub struct Query {
     pub lid: u16,
     pub number: u32,
     pub data: Vec<u8>,
+    pub method: u8,
 }
 
 pub fn is_dead(lid: u16) -> bool {
@@ -70,7 +71,13 @@ pub fn answer_locally(mad: &mut Mad, is_omni_path: bool) {
 
 impl Query {
     pub fn new(class: Class, lid: u16, number: u32) -> Self {
-        Self { layout: Layout::infiniband(class), lid, number, data: Vec::new() }
+        Self {
+            layout: Layout::infiniband(class),
+            lid,
+            number,
+            data: Vec::new(),
+            method: method::GET,
+        }
     }
 
     pub fn any(rng: &mut Rng, number: u32, may_be_omni_path: bool) -> Self {
@@ -82,11 +89,17 @@ impl Query {
         let layout = Layout { class, is_omni_path: may_be_omni_path && rng.bool() };
         let most = layout.data_area().len();
         let size = rng.choice([0, 0, 0, 3, 256 - layout.data_offset(), 300, most]).unwrap();
-        Self { layout, lid: kind + rng.u16(..12), number, data: vec![rng.u8(1..); size.min(most)] }
+        let (lid, data) = (kind + rng.u16(..12), vec![rng.u8(1..); size.min(most)]);
+        Self { layout, lid, number, data, method: method::GET }
+    }
+
+    /// Turns one query in five into a Set.
+    pub fn sometimes_writing(self, rng: &mut Rng) -> Self {
+        Self { method: if rng.u8(..5) == 0 { method::SET } else { self.method }, ..self }
     }
 
     pub fn request(&self) -> Request {
-        self.layout.request(method::GET, 0x12, self.number)
+        self.layout.request(self.method, 0x12, self.number)
     }
 
     pub fn address(&self) -> PortId {

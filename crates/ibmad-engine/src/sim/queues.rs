@@ -8,7 +8,7 @@ use super::calls::call;
 use super::conditions::Conditions;
 use super::network::{Device, LOCAL, Network};
 use super::nodes::{self, Query};
-use super::oracle::{Caller, Limits, Watched};
+use super::oracle::{Caller, Limits, Order, Watched};
 use super::{for_each_seed, without_leaking};
 use crate::error::{Error, Result};
 use crate::memory::Arc;
@@ -23,17 +23,27 @@ pub struct WatchedQueue {
     network: Network,
     limits: Limits,
     pending: BTreeMap<u64, Watched>,
+    order: Order,
 }
 
 impl WatchedQueue {
     pub fn new(network: &Network, limits: Limits, queue: Queue<Device>) -> Self {
-        Self { queue, network: network.clone(), limits, pending: BTreeMap::new() }
+        Self {
+            queue,
+            network: network.clone(),
+            limits,
+            pending: BTreeMap::new(),
+            order: Order::default(),
+        }
     }
 
     pub fn submit(&mut self, query: &Query) {
         let (tag, network) = (query.number.into(), &self.network);
         let watched = Watched::new(network, Caller::Queue, self.limits, query);
-        allocation_counter::opt_out(|| assert!(self.pending.insert(tag, watched).is_none()));
+        allocation_counter::opt_out(|| {
+            assert!(self.pending.insert(tag, watched).is_none());
+            self.order.watch(query);
+        });
         self.queue.submit(&query.request(), &query.address(), &query.data, tag).unwrap();
     }
 
@@ -48,7 +58,7 @@ impl WatchedQueue {
             self.network.with(|world| world.await_packet(LOCAL, limit));
             let is_idle =
                 self.network.now() == began && !self.queue.port().transport().has_unread();
-            match self.next(0) {
+            match self.next_since(self.network.now(), 0) {
                 Ok((watched, completion)) => {
                     watched.check(&self.network, data_of(&completion));
                     each(self, completion.tag, completion.outcome.map(drop));
@@ -79,22 +89,37 @@ impl WatchedQueue {
     }
 
     fn next(&mut self, timeout_ms: i32) -> Result<(Watched, Completion)> {
+        self.next_since(Time::AT_ONCE, timeout_ms)
+    }
+
+    /// Takes the next completion, when the caller knows that none was ready before `since`.
+    fn next_since(&mut self, since: Time, timeout_ms: i32) -> Result<(Watched, Completion)> {
         assert_eq!(self.queue.pending(), Ok(self.pending.len()));
         let ((), completion) = self.queue.next(timeout_ms, || Ok(()))?;
         let mut watched = None;
-        allocation_counter::opt_out(|| watched = self.pending.remove(&completion.tag));
+        allocation_counter::opt_out(|| {
+            watched = self.pending.remove(&completion.tag);
+            match completion.outcome {
+                Err(Error::Closed) => self.order.forget(completion.tag as u32),
+                _ => self.order.check(&self.network, completion.tag as u32, since),
+            }
+        });
         Ok((watched.expect("a second reply, or another queue's"), completion))
     }
 }
 
 impl Drop for WatchedQueue {
     fn drop(&mut self) {
-        allocation_counter::opt_out(|| drop(std::mem::take(&mut self.pending)));
+        allocation_counter::opt_out(|| (self.pending, self.order) = Default::default());
     }
 }
 
 fn data_of(completion: &Completion) -> Result<&[u8]> {
     completion.outcome.as_ref().map(|reply| &reply.data[..]).map_err(|&error| error)
+}
+
+fn any_query(rng: &mut Rng, number: u32, may_be_omni_path: bool) -> Query {
+    Query::any(rng, number, may_be_omni_path).sometimes_writing(rng)
 }
 
 fn any_options(rng: &mut Rng) -> Options {
@@ -123,7 +148,7 @@ fn sweeps(seed: u64, between: impl Fn(&mut Rng, &Queue<Device>)) -> (Network, Op
         let mut queue = WatchedQueue::new(&network, limits, network.queue(limits, options));
         for size in [1, 1, 2, 5, 400, 1, 3, 10, 40] {
             for number in numbers.by_ref().take(size) {
-                queue.submit(&Query::any(&mut rng, number, is_omni_path));
+                queue.submit(&any_query(&mut rng, number, is_omni_path));
             }
             queue.run_until(Time::NEVER, |it, _, _| between(&mut rng, &it.queue));
             assert_eq!(queue.next(0).err(), Some(Error::NothingLeft));
@@ -175,7 +200,7 @@ fn queues_and_calls_share_a_port_and_replies_to_abandoned_requests_reach_nobody(
                         let _ = call(&network, &port, limits, &query, &mut 0);
                         ended += 1;
                     }
-                    7..=50 => queue.submit(&Query::any(&mut rng, number, is_omni_path)),
+                    7..=50 => queue.submit(&any_query(&mut rng, number, is_omni_path)),
                     _ => match queue.next(rng.i32(-1..3)) {
                         Ok((watched, completion)) => {
                             watched.check_unattended(&network, data_of(&completion));

@@ -224,6 +224,43 @@ fn a_long_run_of_sa_requests_does_not_put_off_the_end_of_a_lost_one() {
 }
 
 #[test]
+fn without_notices_the_time_for_dead_nodes_grows_evenly_with_their_number() {
+    let took = |nodes: u16| {
+        let conditions = Conditions { notice_delay: None, ..Conditions::FAULTLESS };
+        let wide = Options { window: 4096, smp_window: 4096, ..Options::default() };
+        let mut daemon = Daemon::under(conditions, wide);
+        daemon.switch_off(FABRIC..FABRIC + nodes);
+        daemon.sweep(Class::SMP, FABRIC..FABRIC + nodes).took
+    };
+    let (fewer, more) = (took(1000), took(1200));
+    assert!(10 * more <= 13 * fewer, "{fewer} and {more}");
+}
+
+#[test]
+fn lost_requests_with_no_timeout_never_fill_a_window_or_the_kernels_quota_for_good() {
+    for (class, sweeps) in [(Class::SMP, 40), (Class::SA, 25)] {
+        let conditions = Conditions { mad_layer: MadLayer::Linux7, ..Conditions::FAULTLESS };
+        let (network, endless) = (Network::new(0, conditions), Limits::DEFAULT);
+        let queue = network.queue(endless, Options { timeout_ms: -1, ..Options::default() });
+        let dead_nodes = if class == Class::SMP { 8 } else { 1 };
+        for sweep in 0..sweeps {
+            let dead = (0..dead_nodes).map(|node| FABRIC + sweep * dead_nodes + node);
+            network.with(|world| world.switched_off.extend(dead.clone()));
+            for query in [HEALTHY].into_iter().chain(dead).map(|lid| Query::new(class, lid, 0)) {
+                queue.submit(&query.request(), &query.address(), &[], 0).unwrap();
+            }
+            let next =
+                |timeout_ms| queue.next(timeout_ms, || Ok(())).map(|it| it.1.outcome.is_ok());
+            assert_eq!([next(20), next(20)], [Ok(true), Err(Error::NotYet)], "sweep {sweep}");
+            queue.cancel().unwrap();
+            while next(0).is_ok() {}
+            let next_sweep = network.now() + SECOND;
+            network.with(|world| while world.step(next_sweep) {});
+        }
+    }
+}
+
+#[test]
 fn a_waiting_request_takes_at_most_300_bytes_and_an_idle_queue_next_to_nothing() {
     const REQUESTS: u16 = 3000;
     let mut daemon = Daemon::new(Options::default());

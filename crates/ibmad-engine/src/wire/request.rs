@@ -47,6 +47,11 @@ impl Request {
         }
     }
 
+    /// Says whether this asks for a table, which comes by RMPP.
+    pub fn is_for_table(&self) -> bool {
+        self.class.has_rmpp() && method::is_for_table(self.method)
+    }
+
     /// Writes the headers and leaves every other byte. Only a directed SMP uses `path`.
     #[inline(always)]
     pub fn emit_headers(&self, mad: &mut impl Sink, path: &DrPath) -> Result<()> {

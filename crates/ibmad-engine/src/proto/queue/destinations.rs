@@ -1,16 +1,16 @@
 //! The destinations that have requests waiting or under way, and whose turn it is.
 
 use super::address::{Address, AddressMap};
+use super::classes::Classes;
 use super::lines::{Health, Line, Lines, Qp};
-use super::requests::List;
 use crate::error::Result;
 use crate::memory::{Id, Slab};
 use crate::time::Time;
+use crate::wire::Class;
 
 pub struct Destination {
     pub address: Address,
-    /// For each QP.
-    pub waiting: [List; 2],
+    pub classes: Classes,
     /// How many packets it has answered with.
     pub answers: u32,
     pub health: Health,
@@ -36,7 +36,7 @@ impl Destination {
     fn may_send_from(&self, Line(qp, health): Line, places: usize) -> bool {
         self.health == health
             && (self.started as usize) < self.places(places)
-            && !self.waiting[qp as usize].is_empty()
+            && self.classes.may_start_on(qp)
     }
 }
 
@@ -70,6 +70,7 @@ impl Destinations {
     pub fn find_or_add(
         &mut self,
         address: Address,
+        class: Class,
         silence: impl FnOnce(&Address) -> Option<Time>,
     ) -> Result<Id> {
         let known = self.ids.entry(&address)?;
@@ -85,7 +86,7 @@ impl Destinations {
             health: if asked.is_some() { Health::Silent } else { Health::Live },
             asked: asked.unwrap_or_default(),
             address,
-            waiting: Default::default(),
+            classes: Classes::new(class),
             answers: 0,
             started: 0,
             lines: 0,
@@ -140,7 +141,7 @@ impl Destinations {
         let Destination { lines: stood_in, health, favoured, .. } = self.all[id];
         for qp in favoured.first() {
             let (destination, line) = (&mut self.all[id], Line(qp, health));
-            if destination.waiting[qp as usize].is_empty() || destination.is_in(line) {
+            if destination.is_in(line) || !destination.classes.may_start_on(qp) {
                 continue;
             }
             // A place in a line reserves one of the destination's, so that its QPs take turns.

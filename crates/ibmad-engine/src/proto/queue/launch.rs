@@ -115,8 +115,9 @@ impl Scheduler {
         }
         let Some(destination) = self.work.destinations.next(qp, health, places) else { return };
         self.favoured = qp.other();
-        let waiting = &mut self.work.destinations.get(destination).waiting[qp as usize];
-        let Some((request, submission)) = self.requests.start(waiting) else { return };
+        let classes = &mut self.work.destinations.get(destination).classes;
+        let Some((request, submission)) = classes.start(&mut self.requests, qp) else { return };
+        let (class, access) = (submission.class, submission.access);
         match room.and_then(|id| self.begin(port, id, submission, destination, request)) {
             Ok(id) => {
                 self.work.in_flight[id].is_probe = health == Health::Silent;
@@ -124,6 +125,7 @@ impl Scheduler {
             }
             Err(error) => {
                 self.requests.end(request, Err(error));
+                self.work.destinations.get(destination).classes.get(class).note_end(access);
                 self.work.destinations.note_end(destination);
             }
         }
@@ -144,11 +146,12 @@ impl Scheduler {
             submission.route.redirect(redirect);
         }
         let policy = Policy::madx(self.options.max_reply);
-        let (answers_before, retry) = (known.answers, submission.retry);
+        let (answers_before, retry, access) = (known.answers, submission.retry, submission.access);
         self.work.in_flight.insert_with(|| InFlight {
             transaction: Transaction::new(class, id, policy, retry),
             request: Some(request),
             class,
+            access: Some(access),
             destination,
             answers_before,
             accepted_before_last_send: 0,

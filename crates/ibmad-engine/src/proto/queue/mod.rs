@@ -2,6 +2,7 @@
 //! for the others.
 
 mod address;
+mod classes;
 mod destinations;
 mod history;
 mod launch;
@@ -19,11 +20,11 @@ pub use requests::Completion;
 use super::machine::{Machine, PortState, Readiness};
 use super::tid::TidKey;
 use super::timers::Timers;
-use super::transaction::{Milestone, Progress, Reply, Submission, Transaction};
+use super::transaction::{Access, Milestone, Progress, Reply, Submission, Transaction};
 use crate::counter::Counter;
 use crate::error::{Error, Result};
 use crate::memory::{Id, Slab};
-use crate::time::{Micros, Time};
+use crate::time::{Micros, SECOND, Time};
 use crate::wire::{Class, Packet};
 use address::Address;
 use destinations::Destinations;
@@ -33,11 +34,16 @@ use requests::Requests;
 use sweep_start::SweepStart;
 use windows::{Window, Windows};
 
+/// How long after its send a cancelled request keeps its places, if no timeout would free them.
+const LONGEST_STAY_WITHOUT_TIMEOUT: Micros = SECOND;
+
 struct InFlight {
     transaction: Transaction,
     /// None once it is cancelled. It then only keeps its places, until it is off the wire.
     request: Option<Id>,
     class: Class,
+    /// What it is to the later requests of its class, or None once they need not wait for it.
+    access: Option<Access>,
     destination: Id,
     /// How many answers the destination had given when this began.
     answers_before: u32,
@@ -132,10 +138,10 @@ impl Scheduler {
     pub fn submit(&mut self, submission: Submission, tag: u64) -> Result<()> {
         self.requests.reserve()?;
         let silence = |address: &Address| self.history.silence(address);
-        let id = self.work.destinations.find_or_add(Address::of(&submission)?, silence)?;
-        let waiting =
-            &mut self.work.destinations.get(id).waiting[Qp::of(submission.class) as usize];
-        let added = self.requests.add(waiting, tag, submission);
+        let (address, class) = (Address::of(&submission)?, submission.class);
+        let id = self.work.destinations.find_or_add(address, class, silence)?;
+        let queue = self.work.destinations.get(id).classes.find_or_add(class);
+        let added = queue.and_then(|queue| queue.add(&mut self.requests, tag, submission));
         self.work.destinations.review(id, self.options.per_destination);
         self.work.most_pending = self.work.most_pending.max(self.requests.len());
         added
@@ -173,13 +179,23 @@ impl Scheduler {
             let sent = flight.transaction.tries().began();
             if !stays(flight) {
                 self.remove(port, id, None);
-            } else if port.now - sent >= self.history.overdue_after(0) {
+                continue;
+            }
+            // A cancelled write may still take effect, but nobody wants a cancelled read's result.
+            if let Some(read) = flight.access.take_if(|access| *access == Access::Read) {
+                let classes = &mut self.work.destinations.get(flight.destination).classes;
+                classes.get(flight.class).note_end(read);
+            }
+            if flight.transaction.poll_timeout() == Time::NEVER {
+                self.work.timers.set(id, sent + LONGEST_STAY_WITHOUT_TIMEOUT);
+            }
+            if port.now - sent >= self.history.overdue_after(0) {
                 self.note_silence(id);
             }
         }
         self.work.destinations.for_each(self.options.per_destination, |destination| {
-            for waiting in &mut destination.waiting {
-                self.requests.end_waiting(waiting, |_, _| {
+            for queue in destination.classes.iter_mut() {
+                queue.end_waiting(&mut self.requests, |_| {
                     count += 1;
                     Some(Err(error))
                 });
@@ -226,14 +242,12 @@ impl Scheduler {
             // The destination itself may be well, so the others ask it again.
             self.history.set_redirect(&destination.address, flight.class, None);
         } else if is_dead && self.options.fails_fast {
-            let waiting = &mut destination.waiting[Qp::of(flight.class) as usize];
             // One that was submitted after the last try may find that the node has come back.
-            self.requests.end_waiting(waiting, |serial, submission| {
-                (submission.class == flight.class && serial < flight.accepted_before_last_send)
-                    .then(|| {
-                        port.count(Counter::Unreachable);
-                        Err(Error::Unreachable)
-                    })
+            destination.classes.get(flight.class).end_waiting(&mut self.requests, |serial| {
+                (serial < flight.accepted_before_last_send).then(|| {
+                    port.count(Counter::Unreachable);
+                    Err(Error::Unreachable)
+                })
             });
         }
         self.remove(port, id, error);
@@ -244,6 +258,9 @@ impl Scheduler {
         let flight = &mut work.in_flight[id];
         flight.transaction.close(port, error);
         let destination = flight.destination;
+        if let Some(access) = flight.access {
+            work.destinations.get(destination).classes.get(flight.class).note_end(access);
+        }
         if flight.is_listed {
             work.to_poll.retain(|&listed| listed != id);
         }

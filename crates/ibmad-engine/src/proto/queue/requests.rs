@@ -3,7 +3,7 @@
 
 use crate::error::Result;
 use crate::memory::{Id, Slab};
-use crate::proto::transaction::{Reply, Submission};
+use crate::proto::transaction::{Access, Reply, Submission};
 
 const NONE: Id = Id::MAX;
 
@@ -83,6 +83,14 @@ impl Requests {
         self.insert(tag, Stage::Started).map(|id| self.end(id, outcome))
     }
 
+    /// Returns the serial number and the access of the first in a list of waiting requests.
+    pub fn first(&self, list: &List) -> Option<(u64, Access)> {
+        match self.all.get(list.first)? {
+            Request { serial, stage: Stage::Waiting(it), .. } => Some((*serial, it.access)),
+            _ => None,
+        }
+    }
+
     /// Takes the first of a list of waiting ones.
     pub fn start(&mut self, list: &mut List) -> Option<(Id, Submission)> {
         let id = self.pop(list)?;
@@ -103,14 +111,11 @@ impl Requests {
     pub fn end_waiting(
         &mut self,
         list: &mut List,
-        mut verdict: impl FnMut(u64, &Submission) -> Option<Result<Reply>>,
+        mut verdict: impl FnMut(u64) -> Option<Result<Reply>>,
     ) {
         let mut unseen = std::mem::take(list);
         while let Some(id) = self.pop(&mut unseen) {
-            let Request { serial, stage: Stage::Waiting(submission), .. } = &self.all[id] else {
-                continue;
-            };
-            match verdict(*serial, submission) {
+            match verdict(self.all[id].serial) {
                 Some(outcome) => self.end(id, outcome),
                 None => self.push(list, id),
             }

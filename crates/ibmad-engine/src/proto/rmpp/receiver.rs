@@ -3,7 +3,7 @@
 use super::{RmppError, RmppTimers, SegmentSizes, ack, reversed};
 use crate::time::{MILLISECOND, Micros, SECOND, Time};
 use crate::wire::rmpp::{Header, flag};
-use crate::wire::{Mad, Packet};
+use crate::wire::{BaseVersion, Mad, Packet};
 
 /// How many segments the sender may be ahead: one for each bit of `Receiver::early`.
 pub const WINDOW: u32 = u64::BITS;
@@ -19,7 +19,8 @@ pub struct Receiver {
     first: Mad,
     data: Vec<u8>,
     limit: usize,
-    timers: RmppTimers,
+    /// How long the sender may be silent.
+    patience: Micros,
     /// All segments up to this one have come.
     complete: u32,
     /// Those after it that have come too, from the lowest bit.
@@ -28,6 +29,8 @@ pub struct Receiver {
     last: Option<u32>,
     began: Time,
     progressed: Time,
+    /// How long to wait for a segment before the latest ACK is sent again, in case that was lost.
+    ack_interval: Micros,
     /// When to send the latest ACK again.
     next_ack: Time,
     /// When the sender has been silent for too long.
@@ -37,11 +40,13 @@ pub struct Receiver {
 impl Receiver {
     /// The first segment must then be given to [`Self::handle_segment`] like any other.
     pub fn new(now: Time, first: &Mad, limit: usize, timers: RmppTimers) -> Self {
-        Self {
+        let timeout = timers.timeout.max(MILLISECOND);
+        let mut receiver = Self {
             first: first.clone(),
             data: Vec::new(),
             limit,
-            timers: RmppTimers { timeout: timers.timeout.max(MILLISECOND), ..timers },
+            patience: timeout.saturating_mul(u64::from(timers.resends) + 1),
+            ack_interval: timeout,
             complete: 0,
             early: 0,
             acknowledged: 0,
@@ -50,7 +55,17 @@ impl Receiver {
             progressed: now,
             next_ack: now,
             expiry: now,
+        };
+        if first.base_version() == BaseVersion::OmniPath {
+            receiver.never_repeat_acks();
         }
+        receiver
+    }
+
+    /// opa-fm restarts its timer at every ACK, even one that it ignores (`sa_cntxt_find` and
+    /// `pa_cntxt_find`). Repeated ACKs would keep it from ever sending a lost segment again.
+    pub fn never_repeat_acks(&mut self) {
+        self.ack_interval = Micros::MAX;
     }
 
     pub fn first(&self) -> &Mad {
@@ -78,12 +93,12 @@ impl Receiver {
         if number > window_end {
             return Ok(None);
         }
-        let silence = self.timers.timeout.saturating_mul(u64::from(self.timers.resends) + 1);
         if number <= self.complete || self.early >> (number - self.complete - 1) & 1 != 0 {
             if !self.is_copy(number, packet) {
                 return Err(RmppError::BadSegment);
             }
-            self.expiry = (now + silence).min(self.progressed + silence.saturating_mul(REPEATS));
+            self.expiry =
+                (now + self.patience).min(self.progressed + self.patience.saturating_mul(REPEATS));
             return Ok(None);
         }
         if now > self.time_limit() {
@@ -92,7 +107,7 @@ impl Receiver {
 
         self.store(&header, packet)?;
         (self.progressed, self.next_ack, self.expiry) =
-            (now, now + self.timers.timeout, now + silence);
+            (now, now + self.ack_interval, now + self.patience);
         self.early |= 1 << (number - self.complete - 1);
         let in_order = self.early.trailing_ones();
         self.complete += in_order;
@@ -115,7 +130,7 @@ impl Receiver {
         if now >= self.expiry.min(self.time_limit()) {
             return Err(RmppError::TooLong);
         }
-        self.next_ack = now + self.timers.timeout;
+        self.next_ack = now + self.ack_interval;
         Ok(self.ack())
     }
 

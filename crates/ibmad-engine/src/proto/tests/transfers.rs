@@ -127,7 +127,7 @@ fn a_long_request_is_repeated_under_its_own_tid_and_then_under_a_new_one() {
 }
 
 #[test]
-fn a_long_request_that_nobody_acknowledges_is_aborted_unless_it_has_no_timeout() {
+fn a_long_request_that_nobody_acknowledges_is_aborted_and_one_with_no_timeout_is_repeated() {
     let mut bench = Bench::asked(submission(method::SET, 600), MADX);
     for at in [1000, 2000] {
         assert_eq!((bench.time_out(at), bench.sent(at)), (Ok(()), vec![(1, 1000)]));
@@ -136,7 +136,7 @@ fn a_long_request_that_nobody_acknowledges_is_aborted_unless_it_has_no_timeout()
     bench.transaction.close(&mut bench.port.at(ms(3000)), Some(Error::Silence));
     assert_eq!([Counter::Resends, Counter::Timeouts].map(|it| bench.port.counted(it)), [2, 1]);
 
-    let endless = Submission { retry: RetryPolicy::new(-1, 1), ..submission(method::SET, 600) };
+    let endless = Submission { retry: RetryPolicy::new(-1, 2), ..submission(method::SET, 600) };
     let mut bench = Bench::asked(endless, MADX);
     assert_eq!((bench.time_out(2000), bench.sent(2000)), (Ok(()), vec![(1, 2000)]));
 }
@@ -239,6 +239,15 @@ fn a_table_that_breaks_off_is_acknowledged_again_and_then_aborted() {
         let outcome = (bench.answer(header), bench.posted().get(1).map(|it| it.status));
         assert_eq!(outcome, (Err(error), answer), "{header:?}");
     }
+}
+
+#[test]
+fn on_omni_path_a_table_that_stalls_is_not_acknowledged_again() {
+    let submission = Submission { is_on_omni_path: true, ..submission(method::GET_TABLE, 0) };
+    let mut bench = Bench::asked(submission, MADX);
+    bench.answer(data(flag::FIRST, 1, 0)).unwrap();
+    assert_eq!(bench.time_out(3000), Err(Error::Silence));
+    assert_eq!(bench.posted(), [ack(1, 65), abort(118)]);
 }
 
 #[test]

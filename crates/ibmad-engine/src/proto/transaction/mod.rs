@@ -11,12 +11,13 @@ mod transfer;
 
 pub use policy::Policy;
 pub use reply::Reply;
-pub use submission::Submission;
+pub use submission::{Access, Submission};
 
 use super::demux::WantedTid;
 use super::machine::PortState;
 use super::retry::{self, RetryPolicy, Tries};
 use super::rmpp::{Receiver, RmppTimers, Sender};
+use super::send_quota;
 use super::tid::TidKey;
 use crate::counter::Counter;
 use crate::error::{Errno, Error, Result, errno_from};
@@ -28,9 +29,14 @@ use policy::ReplyLimit;
 use submission::Message;
 use tids::Tids;
 
-/// A long request cannot wait without end, because the kernel would keep its spare sends for ever.
-/// It is repeated without end instead.
-const ENDLESS: RetryPolicy = RetryPolicy::new(2000, u32::MAX);
+/// The timeout of each try of a long request that has none of its own. The kernel would otherwise
+/// keep the request's spare sends for ever (see `poll_transfer`).
+const LONG_REQUEST_TIMEOUT_MS: i32 = 2000;
+
+/// The kernel keeps a send that has no timeout until it is answered, and nothing can withdraw it.
+/// Lost ones would fill an agent's quota for good (see `send_quota`). So a read in such a class is
+/// given to the kernel for this long at a time, and sent again without using up a try.
+const RENEWAL_MS: i32 = 10_000;
 
 /// An error, the reply, or nothing yet.
 pub type Progress = Result<Option<Reply>>;
@@ -54,6 +60,9 @@ pub struct Transaction {
     policy: Policy,
     kernel_reassembles: bool,
     may_need_grh: bool,
+    is_on_omni_path: bool,
+    /// Whether the request has no timeout, and is sent again after each [`RENEWAL_MS`].
+    is_renewed: bool,
     tids: Tids,
     tries: Tries,
     redirects: u8,
@@ -88,6 +97,8 @@ impl Transaction {
             policy,
             kernel_reassembles: false,
             may_need_grh: false,
+            is_on_omni_path: false,
+            is_renewed: false,
             tries: Tries::new(retry),
             redirects: 0,
             phase: Phase::Asking,
@@ -107,8 +118,12 @@ impl Transaction {
         let Submission { message, agent, route, kernel_reassembles, may_need_grh, .. } = submission;
         (self.request.header.agent, self.request.header.route) = (agent, route);
         (self.kernel_reassembles, self.may_need_grh) = (kernel_reassembles, may_need_grh);
+        self.is_on_omni_path = submission.is_on_omni_path;
         match message {
             Message::Short { mad, len } => {
+                self.is_renewed = submission.retry.timeout_ms < 0
+                    && submission.access == Access::Read
+                    && send_quota::applies_to(submission.class);
                 mad.expand_into(&mut self.request.mad);
                 self.request.len = len.into();
                 Ok(())
@@ -127,7 +142,8 @@ impl Transaction {
             return Ok(());
         }
         if self.tries.policy().timeout_ms < 0 {
-            self.tries = Tries::new(ENDLESS);
+            self.tries =
+                Tries::new(RetryPolicy::new(LONG_REQUEST_TIMEOUT_MS, self.tries.policy().tries));
         }
         bytes.drain(..mad.data_offset());
         self.sender = Some(TryBox::new(Sender::new(mad, bytes, timers(self.tries.policy())))?);
@@ -256,7 +272,7 @@ impl Transaction {
         if self.is_on_wire() && quota.may_be_overtaken(key) {
             quota.settle(key);
             self.tries
-                .start(began, quota.admit(began, key, retry::backstop(self.tries.timeout_ms())));
+                .start(began, quota.admit(began, key, retry::backstop(self.kernel_timeout_ms())));
         }
     }
 
@@ -292,7 +308,15 @@ impl Transaction {
         if packet.is_timeout_notice() {
             let is_current = TidKey::of(&packet.mad) == self.tids.key();
             if is_current && self.sender.is_none() && matches!(self.phase, Phase::Asking) {
-                self.tries.handle_notice(port.now, errno_from(packet.header.status))?;
+                // A notice that comes much sooner says that the request could not be delivered.
+                let is_renewal_due =
+                    port.now - self.tries.began() > RENEWAL_MS as Micros * MILLISECOND / 2;
+                match self.is_renewed && is_renewal_due {
+                    true => self.tries.start_over(),
+                    false => {
+                        self.tries.handle_notice(port.now, errno_from(packet.header.status))?
+                    }
+                }
             }
             return Ok(None);
         }
@@ -443,7 +467,7 @@ impl Transaction {
                 port.now
             }
             None => {
-                let duration = retry::backstop(self.tries.timeout_ms());
+                let duration = retry::backstop(self.kernel_timeout_ms());
                 port.demux.quota.admit(port.now, self.tids.key(), duration)
             }
         };
@@ -456,7 +480,11 @@ impl Transaction {
         let left = self.tids.outstanding();
         left.in_kernel = left.in_kernel.saturating_add(1);
         left.unanswered = left.unanswered.saturating_add(1);
-        self.tries.timeout_ms()
+        self.kernel_timeout_ms()
+    }
+
+    fn kernel_timeout_ms(&self) -> i32 {
+        if self.is_renewed { RENEWAL_MS } else { self.tries.timeout_ms() }
     }
 }
 

@@ -6,7 +6,7 @@ use crate::field::IB_MAD_MKEY_F;
 use crate::memory::{try_concat, try_with_capacity};
 use crate::proto::retry::RetryPolicy;
 use crate::proto::rmpp::Sender;
-use crate::wire::{Agent, Class, MAD_SIZE, Mad, PADDING, Request, Route};
+use crate::wire::{Agent, Class, MAD_SIZE, Mad, PADDING, Request, Route, method};
 
 const WORD: usize = 8;
 const FEW: usize = 3;
@@ -80,15 +80,37 @@ pub enum Message {
     Long(Box<[u8]>),
 }
 
+/// Whether a request may change anything at its destination.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+impl Access {
+    /// Omni-Path's Performance Administrator and this library's servers give the table methods the
+    /// meaning that they have in the SA, so those count as reads in every class that has RMPP.
+    fn of(request: &Request) -> Self {
+        if request.method == method::GET || request.is_for_table() {
+            Self::Read
+        } else {
+            Self::Write
+        }
+    }
+}
+
 pub struct Submission {
     pub message: Message,
     pub route: Route,
     pub class: Class,
+    pub access: Access,
     pub agent: Agent,
     /// Whether the kernel puts segments together for that agent.
     pub kernel_reassembles: bool,
     /// Whether to try the route's GID in a GRH, if the kernel refuses the address without one.
     pub may_need_grh: bool,
+    /// Whether the peer is on Omni-Path, where a MAD in InfiniBand's form may also go to opa-fm.
+    pub is_on_omni_path: bool,
     pub retry: RetryPolicy,
 }
 
@@ -112,9 +134,11 @@ impl Submission {
             message: message(request, &to.path, data)?,
             route,
             class,
+            access: Access::of(request),
             agent: Agent::NONE,
             kernel_reassembles: false,
             may_need_grh: false,
+            is_on_omni_path: false,
             retry: RetryPolicy::new(request.timeout_ms, 0),
         })
     }

@@ -67,7 +67,11 @@ impl Transaction {
             _ => (is_from_destination, true),
         };
         if may_begin && kind == Ok(RmppType::Data) && header.segment == 1 {
-            let receiver = Receiver::new(port.now, &packet.mad, limit, timers(self.tries.policy()));
+            let mut receiver =
+                Receiver::new(port.now, &packet.mad, limit, timers(self.tries.policy()));
+            if self.is_on_omni_path {
+                receiver.never_repeat_acks();
+            }
             self.phase =
                 Phase::Receiving(TryBox::new(receiver)?, from.reversed(packet.mad.class()));
         } else if !is_from_peer {
