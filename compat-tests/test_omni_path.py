@@ -11,7 +11,7 @@ from beds.libraries import OURS, example, program, scenarios
 from beds.omni_path import HOSTS, omni_path
 from test_adapter_facts import ON_OMNI_PATH
 
-PA, PERFORMANCE = 0x32, 0x04
+SA, PERFORMANCE, PA = 0x03, 0x04, 0x32
 SWITCH_LID = 2
 #: pa_client's name and opapaquery's for each counter, in the order in which the bed's agents number them.
 COUNTERS = {
@@ -26,8 +26,11 @@ COUNTERS = {
 }
 HOST_PORTS = [(number + (number > 1), 1, 0x0011750100000100 + number, f"Host{number}") for number in range(1, HOSTS + 1)]
 SWITCH_PORTS = [(SWITCH_LID, port, 0x0011750100000100, "Switch") for port in range(HOSTS + 1)]
+NODE_NAMES = sorted({name for *_, name in HOST_PORTS + SWITCH_PORTS})
 #: LID, port, GUID and name of each member.
 GROUPS = {"All": sorted(HOST_PORTS + SWITCH_PORTS), "HFIs": HOST_PORTS, "SWs": SWITCH_PORTS}
+#: The bed also gives opa-fm a group of I/O targets, of which the fabric has none.
+GROUPS_OF_OPA_FM = GROUPS | {"TFIs": []}
 IMAGE_OF_THE_FABRIC = [
     f"Num SW Ports: {HOSTS + 1}  HFI Ports: {HOSTS}", f"Num SWs: 1  Links: {HOSTS}  SMs: 1", "Num NoResp Nodes: 0  NoResp Ports: 0",
     "Master SM: LID: 0x0001  Port:   1  Priority:  0  State: Master", "PortGuid: 0011750100000101", "Name: Host1",
@@ -66,7 +69,7 @@ def stock_counters(fabric, lid, port, *options):
 
 
 def pa_client(fabric, *arguments, check=True):
-    return fabric.guest.run(OURS, example("pa_client"), "-C", "opa2", "-t", 30000, *arguments, check=check)
+    return fabric.guest.run(OURS, example("pa_client"), "-C", "opa2", *arguments, check=check)
 
 
 def our_groups(fabric):
@@ -91,6 +94,12 @@ def assert_both_clients_read_true_counters(fabric, lid, port):
     assert ours == stock_counters(fabric, lid, port, "-n", image) == true_counters(lid, port, readings=ours["XmitData"] >> 32)
 
 
+def node_names(fabric, adapter):
+    """list_nodes would wait longer by itself, so it is given the library's default timeout."""
+    listing = fabric.guest.run(OURS, example("list_nodes"), "-C", adapter, "-t", 1000).stdout
+    return sorted(line.split()[2] for line in listing.splitlines())
+
+
 class TestAgainstOpaFm:
     @pytest.fixture(scope="class")
     def fabric(self, subnet_on):
@@ -98,8 +107,10 @@ class TestAgainstOpaFm:
             yield running
 
     def test_the_groups_are_those_that_opapaquery_prints(self, fabric):
-        stock = {group: members(answer(fabric, "groupConfig", "-g", group)) for group in stock_groups(fabric)}
-        assert our_groups(fabric) == stock == GROUPS
+        assert stock_groups(fabric) == list(GROUPS_OF_OPA_FM)
+        assert {group: members(answer(fabric, "groupConfig", "-g", group)) for group in GROUPS} == GROUPS
+        assert "0x300: PA: No Records" in refusal(fabric, "groupConfig", "-g", "TFIs")
+        assert our_groups(fabric) == GROUPS_OF_OPA_FM
 
     @pytest.mark.parametrize("lid, port", [(SWITCH_LID, 7), (40, 1)])
     def test_the_counters_are_those_that_opapaquery_prints(self, fabric, lid, port):
@@ -109,13 +120,32 @@ class TestAgainstOpaFm:
         listing = answer(fabric, "imageInfo")
         assert [line for line in IMAGE_OF_THE_FABRIC if line not in listing] == []
 
-    def test_a_group_is_whole_after_loss_and_duplicates(self, fabric):
-        with fabric.faults("opa2", duplicates=30), fabric.losing("opa2", PA, 3):
-            assert our_groups(fabric) == GROUPS
+    # The client first gets the list of groups in one segment, and then the group All in five.
+    @pytest.mark.parametrize("number", [2, 4, 6], ids=["first", "middle", "last"])
+    def test_a_group_is_whole_after_a_lost_segment_and_duplicates(self, fabric, number):
+        with fabric.faults("opa2", duplicates=30), fabric.losing("opa2", PA, number), fabric.recording("opa0") as sent:
+            assert our_groups(fabric) == GROUPS_OF_OPA_FM
+        segments = [(packet.tid, packet.mad[28:32]) for packet in sent if packet.mgmt_class == PA and packet.method == 0x92]
+        assert len(set(segments)) < len(segments), "opa-fm should have had to repeat a segment"
+
+    @pytest.mark.parametrize("number", [1, 9])
+    def test_an_sa_table_is_whole_after_a_loss(self, fabric, number):
+        with fabric.losing("opa2", SA, number):
+            assert node_names(fabric, "opa2") == NODE_NAMES
+
+    def test_a_limited_member_asks_the_sa_with_its_own_key(self, fabric):
+        assert [fabric.port("opa3", f"pkeys/{index}") for index in range(3)] == ["0x8001", "0x7fff", "0x0000"]
+        with fabric.recording("opa3") as sent:
+            assert node_names(fabric, "opa3") == NODE_NAMES
+        assert {packet.pkey for packet in sent if packet.mgmt_class == SA} == {0x7FFF}
 
     def test_an_unknown_port_is_named(self, fabric):
         done = pa_client(fabric, 200, 1, check=False)
         assert done.returncode == 1 and "no such port" in done.stderr
+
+    def test_a_limited_member_is_told_why_it_cannot_ask_the_pa(self, fabric):
+        done = fabric.guest.run(OURS, example("pa_client"), "-C", "opa3", check=False)
+        assert done.returncode == 1 and "not a full member of the management partition" in done.stderr
 
     def test_an_infiniband_port_is_named(self, fabric):
         done = fabric.guest.run(OURS, example("pa_client"), "-C", "vib0", check=False)
@@ -124,7 +154,7 @@ class TestAgainstOpaFm:
 
 @contextlib.contextmanager
 def pa_server(fabric, interval_s=3600, lease_s=3600):
-    with fabric.guest.background(OURS, example("pa_server"), "-C", "opa1", "-t", 10000, interval_s, lease_s) as server:
+    with fabric.guest.background(OURS, example("pa_server"), "-C", "opa1", interval_s, lease_s) as server:
         server.wait_for("image 1:")
         yield server
         assert not server.has_ended, server.output

@@ -1,4 +1,4 @@
-"""An Omni-Path fabric in a guest: a switch with 48 hosts, three of which have adapters, and Debian's opa-fm and its tools."""
+"""An Omni-Path fabric in a guest: a switch with 48 hosts, four of which have adapters, and Debian's opa-fm and its tools."""
 
 import contextlib
 import functools
@@ -14,7 +14,8 @@ from .libraries import Result, Word
 
 HOSTS = 48
 #: Each adapter's host. opa-fm runs on the first, servers on the second, and clients on the third.
-ADAPTERS = {"opa0": "1", "opa1": "2", "opa2": "3"}
+#: The fourth is only a limited member of the management partition.
+ADAPTERS = {"opa0": "1", "opa1": "2", "opa2": "3", "opa3": "4"}
 
 
 @functools.cache
@@ -28,11 +29,12 @@ def libraries() -> dict[str, str]:
 
 
 def configuration(has_pa: bool, log: Path) -> str:
-    """The stock one, for a small fabric, with no history on disk, and a PA that registers itself soon."""
+    """The stock one, for a small fabric, with no history on disk, a PA that registers itself soon, and a group with no members."""
     text = (packages() / "etc/opa-fm/opafm.xml").read_text(errors="replace")
     for pattern, value in [
         (r"(<SubnetSize>)\d+", 64), (r"(<ServiceLease>)\d+", 5), (r"(<ShortTermHistory>.*?<Enable>)\d", 0),
         (r"(^\s*<Pm>.*?<Start>)\d", int(has_pa)), (r"(^\s*<Shared>)", f"<LogFile>{log}</LogFile>"),
+        (r"(<Monitor>AllTFIs</Monitor>\s*<Enable>)\d", 1),
     ]:
         text, count = re.subn(pattern, rf"\g<1>{value}", text, count=1, flags=re.S | re.M)
         assert count, f"opafm.xml has no {pattern}"
@@ -44,9 +46,9 @@ class OmniPath(Adapters):
     manager: Process
 
     def pa_query(self, query: str, *arguments: Word) -> list[Word]:
-        """The command for stock opapaquery on the clients' adapter. It counts adapters in the order of their names."""
+        """The command for stock opapaquery on the clients' adapter. It counts adapters from 1, in the order of their names."""
         tool = packages() / "usr/sbin/opapaquery"
-        return ["env", *map("=".join, libraries().items()), tool, "-h", len(ADAPTERS), "--timeout", 30000, "-o", query, *arguments]
+        return ["env", *map("=".join, libraries().items()), tool, "-h", 3, "-o", query, *arguments]
 
     def ask_pa(self, query: str, *arguments: Word) -> Result:
         return self.guest.run(None, *self.pa_query(query, *arguments), check=False)

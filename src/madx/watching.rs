@@ -37,7 +37,7 @@ pub extern "C" fn madx_counter(port: ConstHandle<Port>, index: c_uint) -> u64 {
 /// The first call may ask the port for its NodeInfo. Returns -1 with errno as mad_rpc().
 #[unsafe(no_mangle)]
 pub extern "C" fn madx_port_link(port: ConstHandle<Port>) -> c_int {
-    io_entry(|| port.hold()?.link().map(|link| link as c_int))
+    io_entry(|| port.hold()?.link_layer().map(|link| link as c_int))
 }
 
 /// Returns this library's version, a constant string such as "1.2.3". Cannot fail.

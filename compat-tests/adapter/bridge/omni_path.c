@@ -7,6 +7,7 @@
 #include "omni_path.h"
 
 enum { PATH = 40, INFINIBAND_PATH = 128, SM_INFO = 0x20, IS_SM = 2, DIRECTION = 0x80, WIDTH_4X = 2, SPEED_25_GBPS = 32 };
+enum { LIMITED_MANAGEMENT_PKEY = 0x7fff };
 
 static struct node nodes[1 + HOSTS], *const the_switch = nodes;
 static struct node *hosts[MOST_ADAPTERS];
@@ -87,6 +88,9 @@ static void answer(struct node *node, struct node *asker, struct vib_message *me
 		packet->size = subnet_agent(node, node->is_switch ? asker - nodes : 1, mad, packet->size);
 	if (mad[METHOD] == SET && node->adapter)
 		update_port(node->adapter);
+	/* opa-fm drops a reply whose P_Key its sender does not have. */
+	if (mad[CLASS] == PERFORMANCE && node == &nodes[LIMITED_HOST])
+		packet->pkey_index = find_pkey(&asker->adapter->port, LIMITED_MANAGEMENT_PKEY);
 	mad[METHOD] = GET | RESPONSE;
 	mad[STATUS] |= mad[CLASS] == DIRECTED ? DIRECTION : 0;
 	deliver(asker->adapter, message);

@@ -6,7 +6,7 @@
 
 #include "fabric.h"
 
-enum { OMNI_PATH_VERSION = 0x80, HOSTS = 48, UNSUPPORTED_ATTRIBUTE = 0x0c, BAD_VALUE = 0x1c };
+enum { OMNI_PATH_VERSION = 0x80, HOSTS = 48, LIMITED_HOST = 4, UNSUPPORTED_ATTRIBUTE = 0x0c, BAD_VALUE = 0x1c };
 
 /* Offsets in PortInfo. */
 enum {

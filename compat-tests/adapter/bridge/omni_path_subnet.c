@@ -87,6 +87,9 @@ void build_nodes(struct node nodes[1 + HOSTS])
 			connect(&nodes->ports[number], node, 1);
 		}
 	}
+	/* opa-fm makes a host that may not manage a limited member of the management partition. */
+	own_port(&nodes[LIMITED_HOST])->info[NEIGHBOUR_MODE] &= ~MANAGEMENT_ALLOWED;
+	put(own_port(&nodes[LIMITED_HOST])->pkeys, 6, 0x80017fff0000);
 	fill(nodes->switch_info, FIELDS(switch_at_power_on));
 	own_port(nodes)->neighbour = own_port(nodes);
 }

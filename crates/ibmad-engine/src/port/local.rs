@@ -1,4 +1,4 @@
-//! What a port knows of itself: its kind of link, its management partition and its subnet manager.
+//! How a port learns its own link layer, P_Key table and subnet manager, and keeps what it has learnt.
 
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 
@@ -6,66 +6,59 @@ use super::Port;
 use super::call::BlockingCall;
 use crate::address::PortId;
 use crate::error::{Error, Result};
-use crate::field::IB_NODE_BASE_VERS_F;
 use crate::proto::class::{self, NODE_INFO, Operation, PORT_INFO};
 use crate::proto::demux::WantedTid;
+use crate::proto::local::{DefaultPkey, LinkLayer, management_pkey_index};
 use crate::proto::sa_table::SubnetManager;
 use crate::proto::transaction::{Policy, Transaction};
-use crate::time::{Micros, SECOND, Time};
+use crate::time::Time;
 use crate::transport::Transport;
-use crate::wire::{Agent, BaseVersion, Class, Packet, method};
+use crate::wire::{Agent, Class, Packet, method};
 
-/// How long a reading of the P_Key table serves. It takes a file for each entry.
-const PKEY_LIFETIME: Micros = 10 * SECOND;
-
-/// `enum madx_link`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Link {
-    InfiniBand = 1,
-    Ethernet = 2,
-    OmniPath = 3,
-}
-
-/// Threads that find it empty at once each ask, and store the same.
+/// This needs no lock: threads that find a value missing at once each ask, and store the same.
 #[derive(Default)]
 pub struct LocalCache {
-    link: AtomicU8,
+    /// A [`LinkLayer`], or 0 until it is known.
+    link_layer: AtomicU8,
     default_pkey_index: AtomicU32,
     pkey_expiry: AtomicU64,
 }
 
 impl<T: Transport> Port<T> {
-    pub fn link(&self) -> Result<Link> {
-        let known = self.local.link.load(Relaxed);
-        let mut links = [Link::InfiniBand, Link::Ethernet, Link::OmniPath].into_iter();
-        links.find(|&link| link as u8 == known).map_or_else(
-            || self.find_link().inspect(|&link| self.local.link.store(link as u8, Relaxed)),
-            Ok,
-        )
+    pub fn link_layer(&self) -> Result<LinkLayer> {
+        if let Some(known) = self.known_link_layer() {
+            return Ok(known);
+        }
+        self.find_link_layer().inspect(|&found| self.local.link_layer.store(found as u8, Relaxed))
     }
 
-    /// The kernel calls an Omni-Path link InfiniBand. Its NodeInfo tells them apart (`port_is_opa`
-    /// in libopamgt).
-    fn find_link(&self) -> Result<Link> {
+    /// Returns the link layer if the port has had a reason to ask for it. An Omni-Path port has
+    /// one in [`Self::default_pkey_index`].
+    pub(super) fn known_link_layer(&self) -> Option<LinkLayer> {
+        let known = self.local.link_layer.load(Relaxed);
+        LinkLayer::ALL.into_iter().find(|&layer| layer as u8 == known)
+    }
+
+    fn find_link_layer(&self) -> Result<LinkLayer> {
         let attributes = self.transport().attributes().unwrap_or_default();
         if attributes.is_ethernet {
-            return Ok(Link::Ethernet);
+            return Ok(LinkLayer::Ethernet);
         }
         // A port without subnet management is a virtual function, and Omni-Path has none.
-        let Ok(agent) = self.any_agent(Class::DIRECTED_SMP) else { return Ok(Link::InfiniBand) };
-        let pkey_index = attributes.full_pkey_index.or(attributes.limited_pkey_index);
-        let reply = self.ask_self(agent, NODE_INFO, pkey_index.unwrap_or(0))?;
-        let version = IB_NODE_BASE_VERS_F.get(&reply.mad[Class::DIRECTED_SMP.data_offset()..]);
-        Ok(if version == BaseVersion::OmniPath as u32 { Link::OmniPath } else { Link::InfiniBand })
+        let Ok(agent) = self.any_agent(Class::DIRECTED_SMP) else {
+            return Ok(LinkLayer::InfiniBand);
+        };
+        let pkey_index = management_pkey_index(&attributes).unwrap_or(0);
+        let reply = self.ask_self(agent, NODE_INFO, pkey_index)?;
+        Ok(LinkLayer::from_node_info(&reply.mad[Class::DIRECTED_SMP.data_offset()..]))
     }
 
     pub(super) fn require_omni_path(&self, class: Class) -> Result<()> {
-        let is_usable = class.can_be_registered() && self.link()? == Link::OmniPath;
+        let is_usable = class.can_be_registered() && self.link_layer()? == LinkLayer::OmniPath;
         if is_usable { Ok(()) } else { Err(Error::Invalid) }
     }
 
-    /// For a request of `madx.h` whose address names none: that of the management partition on
-    /// Omni-Path, where it is not the first, and 0 elsewhere.
+    /// Returns the index that [`DefaultPkey`] describes.
     pub(super) fn default_pkey_index(&self) -> u16 {
         let expiry = Time(self.local.pkey_expiry.load(Relaxed));
         if expiry != Time::NEVER && expiry <= self.transport().recently() {
@@ -74,21 +67,17 @@ impl<T: Transport> Port<T> {
         self.local.default_pkey_index.load(Relaxed) as u16
     }
 
-    /// Where the link makes no difference it is not asked for, and so never on most InfiniBand ports.
-    pub(super) fn read_pkey_table(&self) -> Option<u16> {
-        let index = self.transport().attributes().and_then(|port| port.full_pkey_index);
-        let link = index.filter(|&index| index != 0).map(|_| self.link());
-        let is_final =
-            index == Some(0) || matches!(link, Some(Ok(Link::InfiniBand | Link::Ethernet)));
-        let default = index.filter(|_| link == Some(Ok(Link::OmniPath))).unwrap_or(0);
-        let expiry =
-            if is_final { Time::NEVER } else { self.transport().recently() + PKEY_LIFETIME };
-        self.local.default_pkey_index.store(default.into(), Relaxed);
-        self.local.pkey_expiry.store(expiry.0, Relaxed);
-        index
+    #[cold]
+    fn read_pkey_table(&self) {
+        let attributes = self.transport().attributes().unwrap_or_default();
+        let chosen =
+            DefaultPkey::choose(self.transport().recently(), &attributes, || self.link_layer());
+        self.local.default_pkey_index.store(chosen.index.into(), Relaxed);
+        self.local.pkey_expiry.store(chosen.expiry.0, Relaxed);
     }
 
-    /// The one of the moment. The port itself is asked only where the kernel knows none, as under ibsim.
+    /// Returns the current subnet manager. The port's own agent is asked only where the kernel knows
+    /// none, as under ibsim.
     pub(super) fn subnet_manager(&self) -> Result<SubnetManager> {
         let attributes = self.transport().attributes();
         let known =
@@ -102,7 +91,8 @@ impl<T: Transport> Port<T> {
         SubnetManager::from_port_info(info).ok_or(Error::Unreachable)
     }
 
-    /// A Get by a directed route of no hops, which warns of nothing.
+    /// Gets an attribute from the port's own agent, by a directed route of no hops. The program did
+    /// not ask for this, so a failure prints no warning.
     fn ask_self(&self, agent: Agent, attribute: u32, pkey_index: u16) -> Result<Packet> {
         let (mut to, mut reply) = (PortId::LOCAL, Packet::empty());
         let request = class::smp(

@@ -29,6 +29,7 @@ use crate::address::PortId;
 use crate::counter::Counters;
 use crate::error::Result;
 use crate::event::{Event, Listener};
+pub use crate::proto::local::LinkLayer;
 use crate::transport::Transport;
 use crate::wire::{Class, Packet, Request, rmpp};
 

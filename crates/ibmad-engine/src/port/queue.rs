@@ -5,6 +5,7 @@ use super::driver::Driver;
 use crate::address::PortId;
 use crate::error::{Error, Result};
 use crate::memory::Arc;
+use crate::proto::local::{LinkLayer, OMNI_PATH_TABLE_TRIES};
 use crate::proto::queue::{Completion, Options, Scheduler};
 use crate::proto::transaction::Submission;
 use crate::transport::Transport;
@@ -32,7 +33,8 @@ impl<T: Transport> Queue<T> {
         self.accept(self.prepare(request, to, data)?, tag)
     }
 
-    /// Its timeout is the request's own, until it is accepted.
+    /// Checks a request, and chooses its agent and its P_Key. [`Self::accept`] completes its timeout
+    /// and its tries.
     pub(super) fn prepare(
         &self,
         request: &Request,
@@ -48,15 +50,21 @@ impl<T: Transport> Queue<T> {
             false if submission.agent == Agent::NONE => return Err(Error::Invalid),
             false => {}
         }
-        // ibsim would silently cut what the kernel segments (`umad2sim_write`), and the kernel takes
-        // the header of Omni-Path's Performance Administrator for a shorter one.
-        if is_omni_path || submission.is_segmented() {
+        if to.pkey_index == 0 {
+            submission.route.pkey_index = port.default_pkey_index();
+        }
+        submission.is_on_omni_path = port.known_link_layer() == Some(LinkLayer::OmniPath);
+        let is_omni_path_table = submission.is_on_omni_path && request.is_for_table();
+        if is_omni_path_table && port.settings.tries_if_set().is_none() {
+            submission.retry.tries = OMNI_PATH_TABLE_TRIES;
+        }
+        // The library does RMPP itself in three cases. The kernel takes the header of Omni-Path's
+        // Performance Administrator for a shorter one. It drops a segment that opa-fm repeats between
+        // two tries. And ibsim silently cuts a message that the kernel would segment (`umad2sim_write`).
+        if is_omni_path || is_omni_path_table || submission.is_segmented() {
             submission.agent = port.own_agent(class)?;
         } else {
             submission.kernel_reassembles = port.reassembles(class);
-        }
-        if to.pkey_index == 0 {
-            submission.route.pkey_index = port.default_pkey_index();
         }
         Ok(submission)
     }
@@ -66,7 +74,14 @@ impl<T: Transport> Queue<T> {
         self.0.with(&mut caller, |scheduler, _| {
             let (options, own) = (scheduler.options(), submission.retry.timeout_ms);
             let timeout_ms = if own == 0 { options.timeout_ms } else { own };
-            submission.retry = self.port().settings.retry(timeout_ms, options.tries)?;
+            let settings = &self.port().settings;
+            let tries = match options.tries {
+                // In place of an endless wait, a transfer is repeated as often as the operator allows.
+                _ if submission.is_segmented() && settings.timeout_ms(timeout_ms) < 0 => u32::MAX,
+                0 => submission.retry.tries,
+                of_queue => of_queue,
+            };
+            submission.retry = settings.retry(timeout_ms, tries)?;
             scheduler.submit(submission, tag)
         })??;
         // Otherwise it waits, so that destinations take turns from the start.

@@ -18,7 +18,8 @@ impl<T: Transport> Server<T> {
         if served.base_version == BaseVersion::OmniPath {
             port.require_omni_path(class)?;
             // Only a full member of the management partition may serve it.
-            options.pkey_index = Some(port.read_pkey_table().ok_or(Error::Device(Errno::EPERM))?);
+            let full = port.transport().attributes().and_then(|port| port.full_pkey_index);
+            options.pkey_index = Some(full.ok_or(Error::Device(Errno::EPERM))?);
         }
         let driver = Driver::open(port, Service::new(selection, options))?;
         // First, so that another thread cannot read a request and find no owner.

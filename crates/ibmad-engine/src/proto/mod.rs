@@ -4,6 +4,7 @@
 mod claims;
 pub mod class;
 pub mod demux;
+pub mod local;
 pub mod machine;
 pub mod queue;
 pub mod resolve;

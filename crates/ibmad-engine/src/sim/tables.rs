@@ -6,9 +6,10 @@ use super::conditions::{Conditions, MadLayer};
 use super::for_each_seed;
 use super::layout::{Layout, VENDOR};
 use super::network::{Device, LOCAL, Network};
+use super::nodes::DEAD;
 use super::oracle::{Limits, Transfer};
 use crate::address::PortId;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::port::{Queue, Server};
 use crate::proto::server::{Answer, Incoming, Selection, Selector};
 use crate::time::{self, SECOND, Time};
@@ -69,10 +70,12 @@ impl Client {
         let size = if layout.has_records() { size.next_multiple_of(8) } else { size };
         let method = rng.choice([method::GET_MULTI, method::SET]).unwrap();
         let (is_plain, answer) = (method == method::SET && size <= one, table(size, index.into()));
+        let is_table = method == method::GET_MULTI;
         let transfer = Transfer {
             lid,
             layout,
-            limits,
+            // `docs/omni-path.md` gives a table more tries there.
+            limits: Limits { tries: (layout.is_omni_path && is_table).then_some(7), ..limits },
             question: question.len(),
             answer: if is_plain { layout.padded(&answer) } else { answer },
             is_plain,
@@ -170,6 +173,16 @@ fn without_loss_each_request_is_carried_out_once_in_both_sizes_on_every_kernel()
             assert_eq!((run.outcomes.len(), run.served), (20, 20));
         }
     }
+}
+
+#[test]
+fn a_long_request_with_no_timeout_outlasts_the_ports_tries() {
+    let network = Network::logging(Conditions::FAULTLESS);
+    let queue = network.queue(Limits { timeout_ms: -1, tries: Some(1) }, <_>::default());
+    let request = Layout::infiniband(VENDOR).request(method::SET, 1, 0);
+    queue.submit(&request, &PortId::at(DEAD), &[1; 600], 0).unwrap();
+    assert_eq!(queue.next(19_000, || Ok(())).err(), Some(Error::NotYet));
+    assert_eq!(network.take_log().len(), 10);
 }
 
 #[test]
