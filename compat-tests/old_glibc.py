@@ -1,4 +1,4 @@
-"""What `make old-glibc` builds. Only `make old-glibc-tests` names this file to pytest."""
+"""Tests of what `make old-glibc` builds. Only `make old-glibc-tests` names this file to pytest."""
 
 import re
 

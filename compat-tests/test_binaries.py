@@ -17,7 +17,7 @@ def static_flags():
 
 
 def link_statically(output, *arguments, **options):
-    """libibmad from the archive, and the rest as usual."""
+    """Links libibmad from its archive, and every other library dynamically."""
     flags = [f"-Wl,-Bstatic,{flag},-Bdynamic" if flag == "-libmad" else flag for flag in static_flags()]
     run("cc", *C_FLAGS, "-o", output, *arguments, *flags, **options)
     assert "libibmad" not in run("readelf", "-d", output).stdout
@@ -36,7 +36,7 @@ def test_the_hardening_is_the_references(reference):
 
 
 def test_every_exported_function_can_be_unwound():
-    """pthread_cancel needs that of each frame between a wait and its caller."""
+    """pthread_cancel must unwind each frame between a wait and the program that called us."""
     described = {int(start, 16) for start in re.findall(r" pc=(\w+)\.\.", run("readelf", "--debug-dump=frames,no-follow-links", OURS.path).stdout)}
     described |= {int(start, 16) for start in re.findall(r"^(0x\w+) <.*>: (?!0x1 )", run("readelf", "--unwind", OURS.path).stdout, re.M)}
     symbols = [line.split() for line in run("nm", "-D", "--defined-only", OURS.path).stdout.splitlines()]

@@ -1,4 +1,4 @@
-# What the test beds with a real kernel need.
+# These Debian packages are for the test beds that boot a real kernel.
 
 GUEST_PACKAGES := qemu-system-x86 cpio iproute2 libelf1
 TEST_PACKAGES += $(GUEST_PACKAGES)

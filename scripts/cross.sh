@@ -2,12 +2,12 @@
 # Builds for other processors with Debian 13's compilers, and runs their programs under qemu-user,
 # against Debian's C library for each. All is kept in FOLDER. Needs root.
 #
-#   cross.sh FOLDER tools PROCESSOR...    installs what the next needs
-#   cross.sh FOLDER TARGET PROCESSOR...   makes that target for each
+#   cross.sh FOLDER tools PROCESSOR...    installs the compilers, QEMU and the libraries
+#   cross.sh FOLDER TARGET PROCESSOR...   makes that target for each processor
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-# Debian's name: the names of GCC, Rust and QEMU, and the folder of libraries.
+# The key is Debian's name for a processor. The value has GCC's, Rust's and QEMU's names for it, and its folder of libraries.
 declare -A names=(
 	[arm64]="aarch64-linux-gnu aarch64-unknown-linux-gnu aarch64 aarch64-linux-gnu"
 	[s390x]="s390x-linux-gnu s390x-unknown-linux-gnu s390x s390x-linux-gnu"
@@ -23,12 +23,12 @@ in_root() { scripts/debian-root.sh "$root" "$@"; }
 install_common_tools() {
 	mkdir -p "$cross/cargo"
 	in_root install make gcc libc6-dev rustc cargo python3-pytest pkgconf qemu-user libibmad-dev libibumad-dev
-	# The root's cargo knows nothing of this machine's way to the registry.
+	# The crates are vendored, since the cargo in the root lacks this machine's settings for reaching the registry.
 	"${CARGO:-cargo}" vendor --quiet --locked --versioned-dirs --respect-source-config "$cross/vendor"
 	printf '%s\n' 'source.crates-io.replace-with = "vendored"' 'source.vendored.directory = "vendor"' >"$cross/cargo/config.toml"
 }
 
-# Unpacked and not installed, which would bring in a second base system.
+# The processor's libraries are only unpacked, since installing them would bring in a second base system.
 unpack_libraries() {
 	local downloads=$work/downloads package
 	local apt=(apt-get -qq -o "APT::Architectures=$processor" -o "APT::Architecture=$processor"
@@ -47,7 +47,7 @@ install_tools() {
 	in_root install "gcc-$gcc" "libc6-dev-$processor-cross"
 	if [[ ! -L $umad ]]; then
 		unpack_libraries
-		# The loader has no cache there, and looks for libraries below the folder that QEMU is given.
+		# Under QEMU the loader has no cache, and looks for libraries below the folder that QEMU is given.
 		ln -s "/usr/lib/$multiarch/libibumad.so.3" "$umad"
 	fi
 	mkdir -p "$work/bin"
@@ -59,7 +59,7 @@ install_tools() {
 make_target() {
 	local linker=CARGO_TARGET_${rust//-/_}_LINKER
 	echo "== $processor"
-	# A tenth of the threads' calls, since emulation is ten times as slow.
+	# The test of threads makes a tenth of its usual calls, since emulation is ten times as slow.
 	in_root run CALLS=100000 CARGO_HOME="$cross/cargo" CARGO_BUILD_TARGET="$rust" "${linker^^}=$gcc-gcc" \
 		TEST_PATH="$work/bin:/usr/bin" IBMAD_LAUNCHER="/usr/bin/qemu-$qemu -L /usr/$gcc" \
 		make -s "$target" CARGO_TARGET_DIR="$cross/build" WORK="$work" ONLY="${ONLY:-}" MORE_TESTS=compat-tests/test_guard.py

@@ -25,7 +25,7 @@ bootstrap() {
 	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
 	[[ $mirror ]] || fail "apt knows no Debian mirror: run apt-get update"
 	rm -rf "$root.new"
-	# apt reaches the mirror there as it does here. A scratch system needs no fsync and no manuals.
+	# The new system gets this machine's settings for reaching the mirror. A scratch system needs no fsync and no manuals.
 	mmdebstrap --quiet --variant=apt --skip=cleanup/apt/lists \
 		--aptopt="$(apt-config dump --no-empty Acquire)" --aptopt='APT::Install-Recommends "false"' \
 		--dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/man/*' \
@@ -82,7 +82,7 @@ if [[ ! -d $root ]]; then
 	[[ -d $root ]] || bootstrap
 	flock --unlock "$lock"
 fi
-# apt does not wait for another apt.
+# apt fails if another apt is running, so the commands that use it take turns.
 [[ $action == run && $1 != apt* ]] || flock "$lock"
 case $action in
 install) install_from "$release" "$@" ;;

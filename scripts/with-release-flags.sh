@@ -5,13 +5,13 @@ set -euo pipefail
 
 read -ra flags <<<"${RUSTFLAGS:-}"
 flags+=(
-	# pthread_cancel unwinds through our frames, and with panic = "abort" an older rustc describes none.
+	# pthread_cancel unwinds through our frames, and with panic = "abort" an older rustc emits no unwind tables.
 	-Cforce-unwind-tables=yes
-	# The same bytes in any folder, and for any user.
+	# Without these paths in it, the library has the same bytes in any folder and for any user.
 	"--remap-path-prefix=$(pwd -P)=libibmad-rs"
 	"--remap-path-prefix=${CARGO_HOME:-${HOME:-}/.cargo}=cargo"
 )
-# This form, unlike RUSTFLAGS, allows spaces in a path.
+# CARGO_ENCODED_RUSTFLAGS, unlike RUSTFLAGS, allows spaces in a path.
 IFS=$'\x1f'
 export CARGO_ENCODED_RUSTFLAGS="${CARGO_ENCODED_RUSTFLAGS:+$CARGO_ENCODED_RUSTFLAGS$IFS}${flags[*]}"
 exec "$@"

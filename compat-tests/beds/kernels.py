@@ -21,9 +21,9 @@ BACKPORTED_RELEASE = "7.3.8+deb13-amd64"
 @dataclass(frozen=True)
 class Kernel:
     release: str
-    #: Its packages, unpacked.
+    #: The folder into which the kernel's packages are unpacked.
     files: Path
-    #: Runs its build system in a folder.
+    #: Builds the module in a folder with this kernel's build system.
     make: Callable[[Path], object]
 
     @property
@@ -35,7 +35,10 @@ class Kernel:
         return {path.name.partition(".")[0].replace("-", "_"): path for path in self.files.rglob("*.ko*")}
 
     def modules(self, names: Iterable[str]) -> dict[str, bytes]:
-        """In the order of loading, with those that they depend on. A name without a file is taken as built in."""
+        """Returns the code of the modules and of their dependencies, in the order of loading.
+
+        A module that has no file is taken to be built into the kernel.
+        """
         found: dict[str, bytes] = {}
         for name in names:
             if name not in found and (path := self.module_files.get(name)):
@@ -45,7 +48,7 @@ class Kernel:
         return found
 
     def adapter_module(self) -> Path:
-        """Built once for each state of its source."""
+        """Returns the virtual adapter's module, which is built again only when its source has changed."""
         sources = sorted((ADAPTER / "module").iterdir())
         digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
         folder = WORK / "adapter-module" / f"{self.release}-{digest}"
@@ -56,12 +59,12 @@ class Kernel:
 
 
 def make_modules(headers: Path, folder: Path) -> list[Word]:
-    # Type information for BPF would need the kernel's own, and pahole.
+    # BPF's type information is turned off, since it would need the kernel's own and the program pahole.
     return ["make", "-s", "-j2", "-C", headers, f"M={folder}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules"]
 
 
 def dependencies(listing: str, pattern: str) -> list[str]:
-    """The matching names in the output of `apt-cache depends`."""
+    """Returns the matching names in the output of `apt-cache depends`."""
     names = re.findall(rf"Depends: ({pattern})$", listing, re.M)
     assert names, f"apt knows no {pattern}: run apt-get update"
     return names
@@ -76,7 +79,7 @@ def debian_12() -> Kernel:
     def make(folder: Path) -> None:
         needed = dependencies(run("apt-cache", "depends", headers).stdout, r"linux-(?:headers|kbuild)-\S+")
         sources = unpacked(headers, lambda: [headers, *needed]) / "usr/src"
-        # The Makefile beside the configuration would look for this one under /usr/src.
+        # The headers' own Makefile would look for the common one under /usr/src, so make is given that one.
         common = next(sources.glob("*-common/Makefile"))
         run(*make_modules(sources / headers, folder), "-f", common, env={"PATH": "/usr/bin:/bin"})
 
@@ -117,5 +120,5 @@ def newest() -> Kernel:
     return Kernel(release, files, make)
 
 
-#: For a fixture's parameters: nothing is fetched until one is called.
+#: These are functions, so that a fixture can take them as parameters and fetch a kernel only when it is used.
 KERNELS = [debian_12, newest]
