@@ -8,25 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from beds.check import CHECKS, IBMAD_CHECK, M_KEY, READS, assert_could_not_run, assert_passed, checks, facts, spoiled_library
+from beds.check import CHECKS, FAST, IBMAD_CHECK, M_KEY, READS, assert_could_not_run, assert_passed, checks, facts, losses, spoiled_library
+from beds.check import check_simulated as check
 from beds.fabric import simulated_fabric
-from beds.libraries import OURS, PREFIX, PROGRAMS, ROOT, distribution, run, shared_object
-
-FAST = ("-r", 100000)
+from beds.libraries import OURS, PREFIX, ROOT, distribution, run
 
 
 @pytest.fixture(scope="module")
 def fabric():
     with simulated_fabric() as running:
         yield running
-
-
-def check(fabric, *arguments, program=IBMAD_CHECK, before=(), env=None):
-    """As an administrator runs it: no libibmad is preloaded."""
-    settings = fabric.settings(2, env or {})
-    settings["LD_PRELOAD"] = " ".join([settings.get("LD_PRELOAD", ""), *map(str, fabric.preload)])
-    words = [f"{name}={value}" for name, value in settings.items()]
-    return run(*before, "env", *words, program, *arguments, cwd=fabric.folder, check=False)
 
 
 def check_and_record(fabric, folder, *arguments):
@@ -53,7 +44,7 @@ def test_it_passes_and_names_what_it_compared(fabric, reference):
     assert checks(done, "ok")["sample"] == "10 nodes, of which 4 switches: the whole fabric"
     assert re.fullmatch(r"20 ports in [\d.]+ ms serially on the C library, in [\d.]+ ms queued on this one", facts(done)["Sweep"])
     assert os.uname().release in facts(done)["Kernel"] and facts(done)["Firmware"] == "1" and "Driver" in facts(done)
-    assert done.stderr == ""
+    assert losses(done) == (0, 0, 139) and done.stderr == ""
 
 
 def test_the_loader_confirms_which_library_served_each_process(fabric, tmp_path):
@@ -95,8 +86,8 @@ def test_counters_that_moved_are_no_difference(fabric):
         ("exit", "paths", r"NodeRecord of LID \d+: this library ended its process with status 0"),
         ("hang", "paths", r"NodeRecord of LID \d+: this library hung for 12 s"),
         ("invents an answer", "absent node", "PortCounters at LID 49151: the C library fails .*, this library has 160 bytes"),
-        ("loses a request", "queued sweep", ".*the C library has 20 records .*, this library has 19 records .*"),
-        ("swaps replies", "queued sweep", r"PortCountersExtended: LID \d+ port 1 differs"),
+        ("loses a request", "queued sweep", r"PortCountersExtended at LID \d+ port 1: the C library has 160 bytes, this library fails .*"),
+        ("swaps replies", "queued sweep", r"PortCountersExtended at LID \d+ port 1: bytes \d+ to \d+ differ"),
         ("drops a record", "SA table", r"NodeRecords of LID \d+: the C library has 1 records .*, this library has 0 bytes"),
     ],
 )
@@ -118,14 +109,6 @@ def test_names_are_shown_when_asked_for():
     assert re.fullmatch(r'NodeDescription at route \S+ \(0x[0-9a-f]{16} "Host\d"\): bytes 0 to 3 differ', line)
 
 
-def test_a_node_that_drops_everything_is_no_difference():
-    with simulated_fabric() as fabric:
-        fabric.console('Error "Host5"[1] 100')
-        done = check(fabric, *FAST)
-    assert_passed(done)
-    assert checks(done, "ok")["sample"] == "9 nodes, of which 4 switches: a part of the fabric; some nodes did not answer"
-
-
 def test_a_thousand_hosts_take_a_bounded_sample(tmp_path):
     with simulated_fabric(32, 32) as fabric:
         done, _, mads = check_and_record(fabric, tmp_path, *FAST)
@@ -134,12 +117,6 @@ def test_a_thousand_hosts_take_a_bounded_sample(tmp_path):
     nodes, switches = map(int, re.match(r"(\d+) nodes, of which (\d+) switches", checks(done, "ok")["sample"]).groups())
     assert nodes == 64 and 8 < switches < 34
     assert re.search(r"SMPs by LID +100 questions so far", done.stderr)
-
-
-def test_agents_that_never_answer_give_no_data(fabric):
-    done = check(fabric, *FAST, "-t", 200, env={"LD_PRELOAD": str(shared_object(PROGRAMS / "silent_node.c")), "SILENT_CLASS": "4"})
-    assert (done.returncode, list(checks(done, "no data"))) == (0, ["counters", "queued sweep"]), done.stdout
-    assert checks(done, "no data")["counters"].startswith("8 questions,") and "2 of 13 checks had no data" in facts(done)["Verdict"]
 
 
 @pytest.mark.parametrize("libdir", ["lib/x86_64-linux-gnu", "lib64/libibmad-rs"], ids=["diverted", "folder_of_its_own"])
@@ -165,6 +142,7 @@ def test_it_finds_both_libraries_where_a_package_has_put_ours_first(fabric, tmp_
     [
         (["-C", "nosuch"], "no such device or port"),
         (["-P", "9"], "no such device or port"),
+        (["--pkey-idx", "0x20"], "-Y names index 32, where ibsim0 port 1 has no P_Key"),
         (["--c-library", "/nosuch"], "cannot read /nosuch: No such file"),
         (["--c-library", OURS.path], "--c-library names the replacement"),
         (["--library", distribution().path], "--library names the C library"),
@@ -193,7 +171,7 @@ def test_a_broken_installation_is_not_passed_over(fabric, tmp_path):
     assert_could_not_run(check(fabric, program=program, env={"LD_LIBRARY_PATH": str(OURS.path.parent)}), "cannot load .*not an ELF library")
 
 
-@pytest.mark.parametrize("arguments", ["-P 256", "-P -1", "-n 0", "-t 1s", f"-y {M_KEY}99", "-C " + "x" * 20, "-q", "5"])
+@pytest.mark.parametrize("arguments", ["-P 256", "-P -1", "-n 0", "-Y 65536", "-Y -1", "-t 1s", f"-y {M_KEY}99", "-C " + "x" * 20, "-q", "5"])
 def test_a_wrong_option_is_refused(fabric, arguments):
     done = check(fabric, *arguments.split())
     assert (done.returncode, done.stdout) == (2, "") and re.search("takes|--help", done.stderr) and M_KEY not in done.stderr

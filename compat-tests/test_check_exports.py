@@ -98,6 +98,8 @@ def test_any_user_can_compare_a_packages_private_copy(folder):
             (prefix / made).mkdir(parents=True)
         ours = shutil.copy(OURS.path, prefix / folder)
         shutil.copy(distribution().path, (prefix / folder).parent / "libibmad.so.5")
+        (prefix / "lib32").mkdir()
+        shutil.copy(OURS.path, prefix / "lib32")  # This stands for another release that is swapped in.
         done = run(shutil.copy(IBMAD_CHECK, prefix / "bin"), "--exports", user=None if os.getuid() else 65534)
     assert facts(done)["This library"] == ours and facts(done)["C library"].startswith(str(distribution().path))
 

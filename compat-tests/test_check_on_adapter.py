@@ -2,10 +2,12 @@
 
 import pytest
 
-from beds.check import IBMAD_CHECK, M_KEY, READS, assert_could_not_run, assert_passed, checks, facts, spoiled_library
+from beds.check import IBMAD_CHECK, M_KEY, READS, assert_agreed_with_gaps, assert_could_not_run, assert_passed, checks, facts, losses, spoiled_library
 from beds.guest import quoted
 from beds.kernels import debian_12
 from beds.libraries import OURS, distribution
+from beds.omni_path import omni_path
+from beds.subnet import PKEYS
 
 BRIEF = ("-n", 2, "-t", 500)
 
@@ -46,7 +48,31 @@ def test_lost_packets_and_a_dead_agent_are_no_difference(net):
     with net.dead_agent(net.lid("vib0"), 0x04), net.faults("vib0", loss=3, duplicates=5):
         done = check(net, "-n", 8, "-t", 200)
     assert done.returncode == 0 and not checks(done, "FAILED"), done.stdout
-    assert "fail on both" in checks(done, "ok")["counters"]
+    assert "timeouts left" in checks(done, "partial")["counters"] and losses(done)[0] > 0
+
+
+def test_it_reads_another_partition_with_capital_y(net):
+    with net.only_partition("vib0", PKEYS[1]):
+        without = check(net, *BRIEF)
+        with net.recording("vib0") as packets:
+            done = check(net, "-n", 2, "-Y", 1)
+    assert without.returncode == 0 and checks(without, "no data")["paths"].endswith("give its index with -Y"), without.stdout
+    assert_passed(done)
+    assert {one.pkey for one in packets if one.qp} == {PKEYS[1]}
+
+
+def test_it_goes_on_where_smps_by_lid_are_lost(net):
+    with net.blocking("vib0", 0x01):
+        done = check(net, "-n", 2)
+    assert_agreed_with_gaps(done, "no data: SMPs by LID")
+    assert checks(done, "no data")["SMPs by LID"].endswith("normal on XDR fabrics")
+
+
+def test_it_recognises_omni_path(net):
+    with omni_path(net.guest, has_pa=False):
+        done = check(net, "-C", "opa2")
+    assert_could_not_run(done, "this is an Omni-Path port")
+    assert "M_Key" not in done.stdout and "exports" in checks(done, "ok")
 
 
 def test_it_shows_the_versions_that_sysfs_gives(net):

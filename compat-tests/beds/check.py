@@ -1,10 +1,12 @@
-"""Reading the report of ibmad-check, and a spoiled library for it to find fault with."""
+"""Running ibmad-check and reading its report, and a spoiled library for it to find fault with."""
 
 import functools
 import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from .libraries import PREFIX, PROGRAMS, ROOT, WORK, Result, compile_c, run
+from .fabric import Fabric
+from .libraries import PREFIX, PROGRAMS, ROOT, WORK, Result, Word, compile_c, run
 
 IBMAD_CHECK = PREFIX / "bin/ibmad-check"
 CHECKS = [
@@ -15,6 +17,17 @@ GET, GET_TABLE = 0x01, 0x12
 #: The class and method of everything that it may send.
 READS = {(0x01, GET), (0x81, GET), (0x04, GET), (0x03, GET), (0x03, GET_TABLE)}
 M_KEY = "0x1122334455667788"
+FAST = ("-r", 100000)
+
+
+def check_simulated(
+    fabric: Fabric, *arguments: Word, program: Word = IBMAD_CHECK, before: Iterable[Word] = (), env: Mapping[str, str] | None = None
+) -> Result:
+    """Runs it under ibsim as an administrator would, with no libibmad preloaded."""
+    settings = fabric.settings(2, env or {})
+    settings["LD_PRELOAD"] = " ".join([settings.get("LD_PRELOAD", ""), *map(str, fabric.preload)])
+    words = [f"{name}={value}" for name, value in settings.items()]
+    return run(*before, "env", *words, program, *arguments, cwd=fabric.folder, check=False)
 
 
 def checks(done: Result, outcome: str) -> dict[str, str]:
@@ -30,6 +43,19 @@ def facts(done: Result) -> dict[str, str]:
 def assert_passed(done: Result) -> None:
     assert (done.returncode, list(checks(done, "ok"))) == (0, CHECKS), done.stdout + done.stderr
     assert facts(done)["Verdict"] == f"the libraries agree in all {len(CHECKS)} checks"
+
+
+def assert_agreed_with_gaps(done: Result, gaps: str) -> None:
+    """`gaps` is how the verdict ends, such as "cut short: counters"."""
+    verdict = f"the libraries agree, but only {len(checks(done, 'ok'))} of {len(CHECKS)} checks were complete; {gaps}"
+    assert (done.returncode, facts(done)["Verdict"]) == (0, verdict), done.stdout + done.stderr
+
+
+def losses(done: Result) -> tuple[int, int, int]:
+    """How many questions the C library lost, how many ours lost, and how many each was asked."""
+    found = re.fullmatch(r"(\d+) of (\d+) questions on the C library, (\d+) of \2 on this one", facts(done)["Lost"])
+    assert found, done.stdout
+    return int(found[1]), int(found[3]), int(found[2])
 
 
 def assert_could_not_run(done: Result, cause: str) -> None:

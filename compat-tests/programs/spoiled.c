@@ -38,6 +38,8 @@ uint8_t *smp_query_status_via(void *data, ib_portid_t *to, unsigned attribute, u
 	uint8_t *result = REAL(smp_query_status_via)(data, to, attribute, modifier, timeout, status, port);
 	if (result && spoils("route") && to->drpath.cnt == 3 && attribute == IB_ATTR_NODE_INFO)
 		result[19] ^= 1;
+	if (result && spoils("bit from a switch") && attribute == IB_ATTR_NODE_INFO && result[2] == IB_NODE_SWITCH)
+		result[19] ^= 1;
 	if (result && spoils("description") && to->drpath.cnt == 4 && attribute == IB_ATTR_NODE_DESC)
 		result[0] ^= 1;
 	if (result && spoils("key") && to->lid && attribute == IB_ATTR_PORT_INFO)
@@ -47,6 +49,10 @@ uint8_t *smp_query_status_via(void *data, ib_portid_t *to, unsigned attribute, u
 
 uint8_t *pma_query_via(void *data, ib_portid_t *to, int number, unsigned timeout, unsigned attribute, const struct ibmad_port *port)
 {
+	if (spoils("never gets counters")) {
+		errno = ETIMEDOUT;
+		return NULL;
+	}
 	uint8_t *result = REAL(pma_query_via)(data, to, number, timeout, attribute, port);
 	/* The counter moves with every question, so this fault must not hide in that. */
 	if (result && spoils("moving counter") && attribute == IB_GSI_PORT_COUNTERS_EXT)

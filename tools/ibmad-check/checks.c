@@ -2,7 +2,8 @@
 #include "checks.h"
 
 #include "compare.h"
-#include "report.h"
+#include "options.h"
+#include "summary.h"
 
 enum {
 	MAX_SA_NODES = 32,          /* one subnet administrator answers for all */
@@ -21,7 +22,7 @@ static struct kept {
 } kept[MAX_KEPT];
 static size_t kept_count;
 
-static void keep(const struct question *asked, const struct answer *answer, const char *what, const struct node *node)
+static void keep(const struct question *asked, const struct reading *answer, const char *what, const struct node *node)
 {
 	if (kept_count == MAX_KEPT)
 		return;
@@ -45,43 +46,29 @@ static struct question by_route(const char *route, unsigned attribute, unsigned 
 
 static bool is_answered(struct check *check, struct question question, const char *what, const struct node *node)
 {
-	const struct answer *answer = compare(check, &question, what, node);
-	return answer && !answer->header.has_failed;
+	return compare(check, &question, what, node);
 }
 
 static bool is_answered_and_kept(struct check *check, struct question question, const char *what, const struct node *node)
 {
-	const struct answer *answer = compare(check, &question, what, node);
-	if (answer && !answer->header.has_failed)
+	const struct reading *answer = compare(check, &question, what, node);
+	if (answer)
 		keep(&question, answer, what, node);
-	return answer && !answer->header.has_failed;
+	return answer;
 }
 
-static bool report_difference(const struct check *check)
+/* Returns what may explain a check of counters or of the subnet administrator that got no reply from the fabric. */
+static const char *partition_advice(void)
 {
-	if (*check->difference)
-		report_check(check->name, FAILED, "%s", check->difference);
-	return *check->difference;
-}
-
-static void report(const struct check *check)
-{
-	if (report_difference(check))
-		return;
-	if (!check->answered)
-		report_check(check->name, NO_DATA, "%zu questions, and no answer on either library", check->questions);
-	else if (check->unanswered)
-		report_check(check->name, PASSED, "%zu answers agree, and %zu questions fail on both%s", check->answered, check->unanswered,
-			     check->timed_out >= MAX_TIMEOUTS ? "; the rest was left out" : "");
-	else
-		report_check(check->name, PASSED, check->answered == 1 ? "%zu answer agrees" : "%zu answers agree", check->answered);
+	return options.port.pkey_index ? "no other node replied in the partition that -Y names" :
+					 "no other node replied: if management is on another partition, give its index with -Y";
 }
 
 static void check_local_port(void)
 {
 	struct check check = { .name = "local port" };
 	is_answered(&check, (struct question){ .task = LOCAL_PORT }, "its LID, GID and subnet manager", NULL);
-	report(&check);
+	report_answers(&check);
 }
 
 static void check_smps_by_route(const struct sample *sample)
@@ -92,12 +79,12 @@ static void check_smps_by_route(const struct sample *sample)
 			is_answered(&check, by_route(node->route, IB_ATTR_NODE_DESC, 0), "NodeDescription", node);
 			is_answered_and_kept(&check, by_route(node->route, IB_ATTR_PORT_INFO, node->entry_port), "PortInfo", node);
 		}
-	report(&check);
+	report_answers(&check);
 }
 
 static void check_smps_by_lid(const struct sample *sample)
 {
-	struct check check = { .name = "SMPs by LID" };
+	struct check check = { .name = "SMPs by LID", .advice = "no other node answers SMPs by LID, which is normal on XDR fabrics" };
 	for (const struct node *node = sample->nodes; node < sample->nodes + sample->count; node++) {
 		if (!node->lid || !is_answered(&check, by_lid(SMP, node->lid, IB_ATTR_NODE_INFO, 0), "NodeInfo", node))
 			continue;
@@ -109,40 +96,42 @@ static void check_smps_by_lid(const struct sample *sample)
 			is_answered(&check, by_lid(SMP, node->lid, IB_ATTR_PKEY_TBL, 0), "P_KeyTable", node);
 		}
 	}
-	report(&check);
+	report_answers(&check);
 }
 
 static void check_counters(struct sample *sample)
 {
-	struct check check = { .name = "counters" };
+	struct check check = { .name = "counters", .advice = partition_advice() };
 	for (struct node *node = sample->nodes; node < sample->nodes + sample->count; node++) {
 		int port = node->entry_port ?: 1;
-		if (!node->lid || !is_answered(&check, by_lid(COUNTERS, node->lid, CLASS_PORT_INFO, port), "ClassPortInfo", node))
-			continue;
-		node->has_counters = is_answered_and_kept(&check, by_lid(COUNTERS, node->lid, IB_GSI_PORT_COUNTERS, port), "PortCounters", node);
-		node->has_extended_counters =
-			is_answered_and_kept(&check, by_lid(COUNTERS, node->lid, IB_GSI_PORT_COUNTERS_EXT, port), "PortCountersExtended", node);
+		size_t inconclusive = check.inconclusive;
+		if (node->lid && is_answered(&check, by_lid(COUNTERS, node->lid, CLASS_PORT_INFO, port), "ClassPortInfo", node)) {
+			node->has_counters = is_answered_and_kept(&check, by_lid(COUNTERS, node->lid, IB_GSI_PORT_COUNTERS, port), "PortCounters", node);
+			node->has_extended_counters =
+				is_answered_and_kept(&check, by_lid(COUNTERS, node->lid, IB_GSI_PORT_COUNTERS_EXT, port), "PortCountersExtended", node);
+		}
+		node->is_unread = check.is_cut_short || check.inconclusive > inconclusive;
 	}
-	report(&check);
+	report_answers(&check);
 }
 
 static void check_fields_and_text(void)
 {
 	struct check check = { .name = "fields and text" };
 	for (size_t i = 0; i < kept_count; i++)
-		compare(&check, &kept[i].question, kept[i].what, kept[i].node);
-	report(&check);
+		compare_text(&check, &kept[i].question, kept[i].what, kept[i].node);
+	report_answers(&check);
 }
 
 static void check_paths(const struct sample *sample)
 {
-	struct check check = { .name = "paths" };
+	struct check check = { .name = "paths", .advice = partition_advice() };
 	for (size_t i = 0; i < sample->count; i += (sample->count + MAX_SA_NODES - 1) / MAX_SA_NODES) {
 		const struct node *node = &sample->nodes[i];
 		is_answered(&check, (struct question){ .task = PATH_RECORD, .guid = node->port_guid }, "PathRecord", node);
 		is_answered(&check, (struct question){ .task = NODE_RECORD, .guid = node->port_guid }, "NodeRecord", node);
 	}
-	report(&check);
+	report_answers(&check);
 }
 
 /* Here the answers that count are failures. */
@@ -152,14 +141,15 @@ static void check_absent_node(const struct sample *sample)
 	const struct node *neighbour = &sample->nodes[sample->count > 1];
 	struct question dead_end = by_route(neighbour->route, IB_ATTR_NODE_INFO, 0);
 	sprintf(dead_end.address + strlen(dead_end.address), ",%d", NO_SUCH_PORT);
+	check.expects_silence = true;
 	is_answered(&check, dead_end, "NodeInfo", NULL);
 	is_answered(&check, by_lid(COUNTERS, IB_MAX_UCAST_LID, IB_GSI_PORT_COUNTERS, 1), "PortCounters", NULL);
 	is_answered(&check, (struct question){ .task = PATH_RECORD, .guid = UINT64_MAX - 1 }, "PathRecord of an unused GUID", NULL);
 	is_answered(&check, by_route("0", NO_SUCH_ATTRIBUTE, 0), "an unknown attribute", NULL);
+	check.expects_silence = false;
 	is_answered(&check, by_route("0", IB_ATTR_NODE_INFO, 0), "NodeInfo, after those failures,", sample->nodes);
-	if (!report_difference(&check))
-		report_check(check.name, PASSED, "%zu questions fail on both, in %.2f s on the C library and %.2f s on this one",
-			     check.unanswered, check.c_seconds, check.our_seconds);
+	report_summary(&check, "%zu questions fail on both, in %.2f s on the C library and %.2f s on this one", check.failed, check.c_seconds,
+		       check.our_seconds);
 }
 
 static void sweep_batch(struct check *check, struct question *batch)
@@ -182,6 +172,7 @@ static void check_sweep(const struct sample *sample)
 	for (int number = 1; number <= SWEPT_PORTS_PER_SWITCH; number++)
 		for (const struct node *node = sample->nodes; node < end; node++) {
 			bool has_attribute = batch.attribute == IB_GSI_PORT_COUNTERS ? node->has_counters : node->has_extended_counters;
+			check.nodes_left_out += number == 1 && !has_attribute && node->is_unread;
 			if (!has_attribute || number > (node->is_switch ? node->port_count : 1))
 				continue;
 			batch.ports[batch.port_count].lid = node->lid;
@@ -190,14 +181,9 @@ static void check_sweep(const struct sample *sample)
 				sweep_batch(&check, &batch);
 		}
 	sweep_batch(&check, &batch);
-	if (report_difference(&check))
-		return;
-	if (!check.records) {
-		report_check(check.name, NO_DATA, "no port's counters could be compared");
-		return;
-	}
-	report_check(check.name, PASSED, "%zu ports agree with the serial sweep", check.records);
-	report_sweep_times(check.records, check.c_seconds, check.our_seconds);
+	report_summary(&check, "%zu port%s with the serial sweep", check.answered, check.answered == 1 ? " agrees" : "s agree");
+	if (check.answered && !*check.finding)
+		report_sweep_times(check.questions, check.c_seconds, check.our_seconds);
 }
 
 static void compare_table(struct check *check, unsigned attribute, const char *what, const struct node *node)
@@ -208,18 +194,15 @@ static void compare_table(struct check *check, unsigned attribute, const char *w
 /* One table of one MAD, and longer ones whose size does not grow with the fabric. */
 static void check_sa_tables(const struct sample *sample)
 {
-	struct check check = { .name = "SA table" };
+	struct check check = { .name = "SA table", .advice = partition_advice() };
 	const struct node *neighbour = &sample->nodes[sample->count > 1];
 	compare_table(&check, IB_SA_ATTR_NODERECORD, "NodeRecords", sample->nodes);
 	if (neighbour->lid)
 		compare_table(&check, IB_SA_ATTR_PORTINFORECORD, "PortInfoRecords", neighbour);
 	if (sample->is_whole_fabric && sample->count <= MAX_WHOLE_TABLE_NODES)
 		compare_table(&check, IB_SA_ATTR_NODERECORD, "all NodeRecords", NULL);
-	if (*check.difference || !check.answered)
-		report(&check);
-	else
-		report_check(check.name, PASSED, "tables that agree: %zu, with %zu record%s; that fail on both: %zu", check.answered,
-			     check.records, check.records == 1 ? "" : "s", check.unanswered);
+	report_summary(&check, "tables that agree: %zu, with %zu record%s; that fail on both: %zu", check.answered, check.records,
+		       plural(check.records), check.failed);
 }
 
 void run_checks(struct sample *sample)

@@ -1,115 +1,137 @@
 /*
- * Asking both libraries one question, and judging their answers.
+ * Asking both libraries one question until their answers can be judged.
  *
- * A fabric changes while it is read. So where the answers differ, the C library is asked again, and
- * our answer is good if it lies between those two. A lost packet or a reset counter can defeat
- * that, so a difference counts only if it shows in every one of several rounds.
+ * The libraries take turns, the C library first. A reading that ends in a timeout says nothing about either library,
+ * and is set aside. A fabric also changes while it is read, so our reading agrees if it lies between the C library's
+ * readings from before and after it. Someone who resets a counter can defeat that, so a difference counts only once
+ * several of our readings have shown it, and none has agreed.
  */
 #include "compare.h"
 
 #include "options.h"
 #include "process.h"
-#include "report.h"
 
-enum { ROUNDS = 4, DETAIL_SIZE = 256 };
+enum {
+	DIFFERENCES_TO_FAIL = 4,
+	/*
+	 * A question stays open for this many rounds of one reading by each library. If chance decides which packets are lost,
+	 * then at any rate of loss, one given library loses all of them and the other none in at most 1 of 4^12 questions.
+	 */
+	ROUNDS = 12,
+	/* Once a difference has shown, it is worth more rounds to confirm or refute it. */
+	ROUNDS_AFTER_DIFFERENCE = 64,
+	/* A serial sweep waits for each lost port in turn, so its rounds also end when they have taken this many timeouts. */
+	TIMEOUTS_PER_QUESTION = 16,
+};
 
-static struct answer before, ours, after;
+/* What is known so far about a question, or about one port of a sweep. */
+struct comparison {
+	struct reading theirs, ours; /* The latest readings that were not lost. */
+	int their_count, our_count;  /* How many readings were not lost. */
+	bool awaits_theirs;          /* `ours` differs from `theirs`, and the C library's next reading will judge it. */
+	bool agrees;
+	int differences;
+	char detail[DETAIL_SIZE];
+};
 
-/* Counters that share a word all grow, so the word as a whole grows too. */
-static size_t word_size(const struct question *question)
+struct inquiry {
+	const struct question *question;
+	struct comparison parts[SWEEP_BATCH]; /* A sweep has one for each port, and any other question has one. */
+	size_t part_count;
+	int rounds;
+	double c_seconds;
+	bool has_waited; /* A lost reading took a good part of the timeout. */
+};
+
+static struct answer latest;
+
+static struct reading latest_reading(const struct question *question, size_t part)
 {
-	return (question->task == COUNTERS || question->task == SWEEP) && question->attribute == IB_GSI_PORT_COUNTERS_EXT ? 8 : 4;
+	struct swept_port *ports = (struct swept_port *)latest.data;
+	if (question->task == SWEEP)
+		return (struct reading){ ports[part].header, ports[part].counters };
+	return (struct reading){ latest.header, latest.data };
 }
 
-static bool have_same_outcome(const struct answer *left, const struct answer *right)
+static void store(struct reading *to, const struct reading *from)
 {
-	return left->header.has_failed == right->header.has_failed && left->header.status == right->header.status &&
-	       left->header.record_count == right->header.record_count && left->header.size == right->header.size;
+	to->header = from->header;
+	memmove(to->data, from->data, from->header.size);
 }
 
-static void describe_outcome(const struct answer_header *header, char *text, size_t size)
+static void take_theirs(const struct question *question, struct comparison *part, const struct reading *reading)
 {
-	if (!header->has_failed && header->record_count)
-		snprintf(text, size, "has %zu records in %zu bytes", header->record_count, header->size);
-	else if (header->status)
-		snprintf(text, size, "has status %#x", header->status);
-	else if (header->has_failed)
-		snprintf(text, size, "fails (%s)", header->error ? strerror(header->error) : "no errno");
-	else
-		snprintf(text, size, "has %zu bytes", header->size);
+	const struct reading *agreed = part->awaits_theirs ? match(question, &part->theirs, &part->ours, reading, part->detail) : NULL;
+	part->agrees = agreed;
+	part->differences += part->awaits_theirs && !agreed;
+	part->awaits_theirs = false;
+	part->their_count++;
+	store(&part->theirs, agreed ?: reading);
 }
 
-/* Shows no value, since that may be a key or a GUID. */
-static bool data_lies_between(const struct question *question, const struct answer *first, const struct answer *last, char *detail)
+static void take_ours(const struct question *question, struct comparison *part, const struct reading *reading)
 {
-	size_t word = word_size(question);
-	for (size_t at = 0; at + word <= ours.header.size; at += word) {
-		uint64_t from = big_endian(first->data + at, word), to = big_endian(last->data + at, word), value = big_endian(ours.data + at, word);
-		if (value == from || value == to || (from < value && value < to))
-			continue;
-		if (question->task == SWEEP)
-			snprintf(detail, DETAIL_SIZE, "LID %d port %d differs", question->ports[at / sizeof(struct swept_port)].lid,
-				 question->ports[at / sizeof(struct swept_port)].number);
-		else
-			snprintf(detail, DETAIL_SIZE, "bytes %zu to %zu differ", at, at + word - 1);
-		return false;
+	part->our_count++;
+	store(&part->ours, reading);
+	if (part->their_count) {
+		part->agrees = match(question, &part->theirs, &part->ours, &part->theirs, part->detail);
+		part->awaits_theirs = !part->agrees;
 	}
+}
+
+/* Asks one library, and passes its readings on to the parts that are still open. Returns false if it crashed or hung. */
+static bool take_turn(struct check *check, struct inquiry *inquiry, struct library *library)
+{
+	bool is_ours = library == &our_library, is_first = !inquiry->rounds;
+	if (!ask(library, inquiry->question, &latest))
+		return false;
+	if (is_first)
+		*(is_ours ? &check->our_seconds : &check->c_seconds) += latest.header.seconds;
+	if (!is_ours)
+		inquiry->c_seconds += latest.header.seconds;
+	for (size_t i = 0; i < inquiry->part_count; i++) {
+		struct reading reading = latest_reading(inquiry->question, i);
+		/* Only the first round is counted, since it is the only one in which both libraries get every question. */
+		if (is_first && !check->expects_silence) {
+			library->questions++;
+			library->lost_questions += reading.header.is_lost;
+		}
+		if (reading.header.is_lost)
+			inquiry->has_waited |= is_long_wait(latest.header.seconds, options.port.timeout_ms);
+		else if (!inquiry->parts[i].agrees)
+			(is_ours ? take_ours : take_theirs)(inquiry->question, &inquiry->parts[i], &reading);
+	}
+	inquiry->rounds += is_ours;
 	return true;
 }
 
-/* Returns the C library's answer that has the same outcome as ours, if the data fits too. */
-static const struct answer *match(const struct question *question, const struct answer *first, const struct answer *last, char *detail)
+static bool needs_another_round(const struct inquiry *inquiry, const struct comparison *part)
 {
-	char their_outcome[100], our_outcome[100];
-	first = have_same_outcome(first, &ours) ? first : last;
-	last = have_same_outcome(last, &ours) ? last : first;
-	if (have_same_outcome(first, &ours))
-		return data_lies_between(question, first, last, detail) ? first : NULL;
-	describe_outcome(&first->header, their_outcome, sizeof their_outcome);
-	describe_outcome(&ours.header, our_outcome, sizeof our_outcome);
-	snprintf(detail, DETAIL_SIZE, "the C library %s, this library %s", their_outcome, our_outcome);
-	return NULL;
+	bool is_heard = part->their_count || part->our_count;
+	if (part->agrees || !is_heard)
+		return false;
+	if (part->differences)
+		return inquiry->rounds < ROUNDS_AFTER_DIFFERENCE;
+	return inquiry->rounds < ROUNDS && inquiry->c_seconds * 1000 < TIMEOUTS_PER_QUESTION * options.port.timeout_ms;
 }
 
-/*
- * Releases of the C library differ in what they can name, so its text need only be a part of ours.
- * Left out: the indented names of capability bits, values that it calls undefined, and QP1Dropped,
- * for which it reads the wrong bits (docs/compatibility.md).
- */
-static const struct answer *match_text(char *detail)
+static bool is_settled(const struct inquiry *inquiry)
 {
-	const char *rest = (char *)ours.data;
-	for (const char *line = (char *)before.data, *end; (end = strchr(line, '\n')); line = end + 1) {
-		size_t length = end + 1 - line;
-		if (strchr("\t\n", *line) || memmem(line, length, "undefined", 9) || !strncmp(line, "QP1Dropped:", 11))
-			continue;
-		while (*rest && strncmp(rest, line, length))
-			rest += strcspn(rest, "\n") + (strchr(rest, '\n') != NULL);
-		if (!*rest) {
-			snprintf(detail, DETAIL_SIZE, "%.*s differs", (int)strcspn(line, ":\n"), line);
-			return NULL;
-		}
-		rest += length;
+	bool has_open_part = false;
+	for (const struct comparison *part = inquiry->parts; part < inquiry->parts + inquiry->part_count; part++) {
+		if (part->differences >= DIFFERENCES_TO_FAIL)
+			return true;
+		has_open_part |= needs_another_round(inquiry, part);
 	}
-	return &before;
+	return inquiry->rounds && !has_open_part;
 }
 
-/* Returns as match() does. `lost` gets the library whose worker crashed or hung. */
-static const struct answer *run_round(const struct question *question, char *detail, struct library **lost)
+/* Returns the library that crashed or hung, or null. */
+static struct library *run_rounds(struct check *check, struct inquiry *inquiry)
 {
-	const struct answer *agreed;
-	if (!ask(&c_library, question, &before))
-		*lost = &c_library;
-	else if (!ask(&our_library, question, &ours))
-		*lost = &our_library;
-	else if (question->task == DECODE)
-		return match_text(detail);
-	else if ((agreed = match(question, &before, &before, detail)))
-		return agreed;
-	else if (!ask(&c_library, question, &after))
-		*lost = &c_library;
-	else
-		return match(question, &before, &after, detail);
+	for (struct library *library = &c_library; !is_settled(inquiry); library = library == &c_library ? &our_library : &c_library)
+		if (!take_turn(check, inquiry, library))
+			return library;
 	return NULL;
 }
 
@@ -123,38 +145,93 @@ static void describe_question(const struct question *question, const char *what,
 	if (node && options.shows_names) {
 		struct question description = { .task = SMP, .is_route = true, .attribute = IB_ATTR_NODE_DESC };
 		strcpy(description.address, node->route);
-		bool is_known = ask(&c_library, &description, &after) && !after.header.has_failed;
-		snprintf(text + used, size - used, " (0x%016" PRIx64 " \"%.64s\")", node->guid, is_known ? (char *)after.data : "");
+		bool is_known = ask(&c_library, &description, &latest) && !latest.header.has_failed;
+		snprintf(text + used, size - used, " (0x%016" PRIx64 " \"%.64s\")", node->guid, is_known ? (char *)latest.data : "");
 	}
 }
 
-static void count_agreement(struct check *check, const struct answer_header *theirs)
+static void note_finding(struct check *check, const struct question *question, const char *what, const struct node *node,
+			 enum result result, const char *detail)
 {
-	check->answered += !theirs->has_failed;
-	check->unanswered += theirs->has_failed;
-	check->timed_out += theirs->has_failed && theirs->seconds * 1000 > options.port.timeout_ms / 2.0;
-	check->records += theirs->record_count;
-	check->c_seconds += theirs->seconds;
-	check->our_seconds += ours.header.seconds;
-}
-
-const struct answer *compare(struct check *check, const struct question *question, const char *what, const struct node *node)
-{
-	char detail[DETAIL_SIZE] = "", subject[2 * ADDRESS_SIZE];
-	struct library *lost = NULL;
-	if (*check->difference || check->timed_out >= MAX_TIMEOUTS)
-		return NULL;
-	check->questions++;
-	if (question->task != DECODE)
-		report_progress(check->name, check->questions);
-	for (int round = 0; round < ROUNDS && !lost; round++) {
-		const struct answer *agreed = run_round(question, detail, &lost);
-		if (agreed) {
-			count_agreement(check, &agreed->header);
-			return agreed;
-		}
-	}
+	char subject[2 * ADDRESS_SIZE], kept_detail[sizeof c_library.trouble];
+	/* Describing the question may ask the C library, which can overwrite the `trouble` that `detail` points to. */
+	snprintf(kept_detail, sizeof kept_detail, "%s", detail);
 	describe_question(question, what, node, subject, sizeof subject);
-	snprintf(check->difference, sizeof check->difference, "%s: %s", subject, lost ? lost->trouble : detail);
-	return NULL;
+	snprintf(check->finding, sizeof check->finding, "%s: %s", subject, kept_detail);
+	check->result = result;
+}
+
+/* Adds a part to the check's tally. If the part is a finding, this returns FAILED or ONE_SIDED and fills its `detail`. */
+static enum result conclude(struct check *check, const struct inquiry *inquiry, struct comparison *part)
+{
+	if (part->differences >= DIFFERENCES_TO_FAIL)
+		return FAILED;
+	if (part->agrees) {
+		*(part->theirs.header.has_failed ? &check->failed : &check->answered) += 1;
+		check->records += part->theirs.header.record_count;
+	} else if (part->their_count >= ROUNDS && part->their_count >= inquiry->rounds && !part->our_count) {
+		snprintf(part->detail, DETAIL_SIZE, "the C library got a reply %d times in a row, and this library never", part->their_count);
+		return ONE_SIDED;
+	} else if (check->expects_silence && !part->their_count && part->our_count >= ROUNDS && !part->ours.header.has_failed) {
+		describe_outcomes(&(struct answer_header){ .has_failed = true, .error = ETIMEDOUT }, &part->ours.header, part->detail);
+		return FAILED;
+	} else if (check->expects_silence && !part->their_count && !part->our_count) {
+		check->failed++;
+	} else {
+		check->inconclusive++;
+		check->timed_out += inquiry->has_waited;
+	}
+	return PASSED;
+}
+
+static bool crosses_link(const struct question *question, const struct node *node)
+{
+	return !(node && !node->hops && (question->task == SMP || question->task == COUNTERS));
+}
+
+const struct reading *compare(struct check *check, const struct question *question, const char *what, const struct node *node)
+{
+	static uint8_t their_data[MAX_ANSWER], our_data[MAX_ANSWER];
+	static struct inquiry inquiry;
+	if (*check->finding || (check->is_cut_short = check->timed_out >= MAX_TIMEOUTS))
+		return NULL;
+	inquiry = (struct inquiry){ .question = question, .part_count = question->task == SWEEP ? question->port_count : 1 };
+	for (size_t i = 0; i < inquiry.part_count; i++) {
+		inquiry.parts[i].theirs.data = their_data + i * ATTRIBUTE_SIZE;
+		inquiry.parts[i].ours.data = our_data + i * ATTRIBUTE_SIZE;
+		report_progress(check->name, ++check->questions);
+	}
+
+	struct library *broken = run_rounds(check, &inquiry);
+	if (broken)
+		note_finding(check, question, what, node, FAILED, broken->trouble);
+	for (size_t i = 0; i < inquiry.part_count && !*check->finding; i++) {
+		struct comparison *part = &inquiry.parts[i];
+		enum result result = conclude(check, &inquiry, part);
+		char port[80];
+		check->has_crossed_link |= (part->their_count || part->our_count) && crosses_link(question, node);
+		if (result == PASSED)
+			continue;
+		snprintf(port, sizeof port, "%s at LID %d port %d", what, question->ports[i].lid, question->ports[i].number);
+		note_finding(check, question, question->task == SWEEP ? port : what, node, result, part->detail);
+	}
+	const struct comparison *only = inquiry.parts;
+	return question->task != SWEEP && only->agrees && !only->theirs.header.has_failed ? &only->theirs : NULL;
+}
+
+void compare_text(struct check *check, const struct question *question, const char *what, const struct node *node)
+{
+	static struct answer theirs;
+	char detail[DETAIL_SIZE];
+	if (*check->finding)
+		return;
+	check->questions++;
+	if (!ask(&c_library, question, &theirs))
+		note_finding(check, question, what, node, FAILED, c_library.trouble);
+	else if (!ask(&our_library, question, &latest))
+		note_finding(check, question, what, node, FAILED, our_library.trouble);
+	else if (!texts_match((char *)theirs.data, (char *)latest.data, detail))
+		note_finding(check, question, what, node, FAILED, detail);
+	else
+		check->answered++;
 }

@@ -61,6 +61,8 @@ static void open_ports(void)
 			     our_port->device, our_port->port);
 		finish_report();
 	}
+	if (our_port->lacks_pkey)
+		cannot_run("-Y names index %u, where %s port %d has no P_Key", options.port.pkey_index, our_port->device, our_port->port);
 	report_check(name, PASSED, "%s port %d", our_port->device, our_port->port);
 }
 

@@ -24,6 +24,7 @@ enum {
 enum task {
 	IDENTIFY,    /* struct identity */
 	OPEN,        /* struct adapter; after a failure, the cause as text */
+	LINK,        /* an int from enum madx_link; only this library can answer */
 	LOCAL_PORT,  /* struct local_port */
 	SMP,         /* the attribute */
 	COUNTERS,    /* the attribute */
@@ -38,6 +39,7 @@ struct port_choice {
 	char device[DEVICE_NAME_SIZE]; /* empty for the default */
 	int number, timeout_ms;
 	uint64_t m_key;
+	unsigned pkey_index; /* It is used for all requests but SMPs. */
 	bool as_pair; /* with mad_rpc_open_port2() */
 };
 
@@ -60,6 +62,7 @@ struct question {
 struct answer_header {
 	bool is_keepalive; /* the answer is still to come */
 	bool has_failed;
+	bool is_lost; /* The question failed because no reply came. */
 	int error; /* for the report; the C library often sets none */
 	uint32_t status;
 	double seconds;
@@ -68,7 +71,7 @@ struct answer_header {
 
 struct answer {
 	struct answer_header header;
-	uint8_t data[MAX_ANSWER + 1]; /* a NUL follows the data */
+	_Alignas(struct answer_header) uint8_t data[MAX_ANSWER + 1]; /* a NUL follows the data */
 };
 
 struct identity {
@@ -80,6 +83,7 @@ struct identity {
 struct adapter {
 	char device[DEVICE_NAME_SIZE], model[64], firmware[64], driver[64], driver_version[64];
 	int port;
+	bool lacks_pkey; /* The port has no P_Key at the index that -Y names. */
 };
 
 struct local_port {
@@ -88,7 +92,7 @@ struct local_port {
 };
 
 struct swept_port {
-	uint64_t has_failed;
+	struct answer_header header;
 	uint8_t counters[ATTRIBUTE_SIZE];
 };
 
@@ -97,6 +101,12 @@ static inline double seconds_now(void)
 	struct timespec now;
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec + now.tv_nsec / 1e9;
+}
+
+/* Tells a wait for a timeout from a failure that came at once. */
+static inline bool is_long_wait(double seconds, int timeout_ms)
+{
+	return seconds * 1000 > timeout_ms / 2.0;
 }
 
 static inline uint64_t big_endian(const uint8_t *bytes, size_t size)

@@ -16,6 +16,7 @@ static const char usage[] =
 	"  -P, --Port NUMBER      its port\n"
 	"  -t, --timeout MS       of each try (1000)\n"
 	"  -y, --m_key KEY        the M_Key, where the fabric needs one for reading\n"
+	"  -Y, --pkey-idx INDEX   the P_Key's index, for counters and the subnet administrator (0)\n"
 	"  -n, --nodes COUNT      the most nodes in the sample (64)\n"
 	"  -r, --rate COUNT       requests a second (250)\n"
 	"      --exports          only compare soname, version nodes and symbols; needs no adapter\n"
@@ -25,7 +26,7 @@ static const char usage[] =
 	"  -v, --verbose          let the libraries write their warnings to standard error\n"
 	"  -h, --help\n"
 	"\n"
-	"Exit status: 0 if all agree, 1 if not, 2 if the check could not run.\n";
+	"Exit status: 0 if no difference was found, 1 if one was, 2 if the check could not run or not tell.\n";
 
 static char *trimmed(char *text)
 {
@@ -61,6 +62,7 @@ void read_options(int argc, char **argv)
 		{ "Port", required_argument, NULL, 'P' },
 		{ "timeout", required_argument, NULL, 't' },
 		{ "m_key", required_argument, NULL, 'y' },
+		{ "pkey-idx", required_argument, NULL, 'Y' },
 		{ "nodes", required_argument, NULL, 'n' },
 		{ "rate", required_argument, NULL, 'r' },
 		{ "exports", no_argument, NULL, EXPORTS },
@@ -71,7 +73,7 @@ void read_options(int argc, char **argv)
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
-	for (int option; (option = getopt_long(argc, argv, "C:P:t:y:n:r:vh", long_options, NULL)) != -1;)
+	for (int option; (option = getopt_long(argc, argv, "C:P:t:y:Y:n:r:vh", long_options, NULL)) != -1;)
 		switch (option) {
 		case 'C': choose_device(trimmed(optarg)); break;
 		case 'P': options.port.number = number(option, 0, 255); break;
@@ -80,6 +82,7 @@ void read_options(int argc, char **argv)
 			options.port.m_key = number(option, 0, UINT64_MAX);
 			memset(optarg, 'x', strlen(optarg)); /* so that ps does not show it */
 			break;
+		case 'Y': options.port.pkey_index = number(option, 0, UINT16_MAX); break;
 		case 'n': options.nodes = number(option, 1, 4096); break;
 		case 'r': options.rate = number(option, 1, 100000); break;
 		case EXPORTS: options.checks_only_exports = true; break;

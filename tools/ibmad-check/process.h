@@ -13,6 +13,7 @@ struct library {
 	struct exports exports; /* Its `file` is null until the library has been found. */
 	struct identity identity;
 	struct adapter adapter;
+	size_t questions, lost_questions; /* These count only the questions that both libraries were asked. */
 	pid_t worker; /* 0 if none runs */
 	int socket;
 	char trouble[PATH_MAX + 256]; /* why the latest call below did not succeed */

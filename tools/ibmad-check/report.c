@@ -10,7 +10,8 @@
 #include "process.h"
 
 static size_t counts[FAILED + 1];
-static char failed_names[512], sweep_times[160];
+static char names[FAILED + 1][256]; /* The checks that ended with each result, joined by commas. */
+static char sweep_times[160];
 static bool shows_progress_line;
 
 /* udev can name a device after its GUID, as in ibx0002c90300a1b2c3. */
@@ -48,12 +49,13 @@ static PRINTS(2) void print_fact(const char *label, const char *format, ...)
 
 void report_check(const char *name, enum result result, const char *format, ...)
 {
-	static const char *const words[] = { [PASSED] = "ok", [NO_DATA] = "no data", [FAILED] = "FAILED" };
+	static const char *const words[] = {
+		[PASSED] = "ok", [PARTIAL] = "partial", [CUT_SHORT] = "stopped", [NO_DATA] = "no data", [ONE_SIDED] = "UNCLEAR", [FAILED] = "FAILED",
+	};
 	char head[64];
 	va_list arguments;
-	size_t used = strlen(failed_names);
-	if (result == FAILED)
-		snprintf(failed_names + used, sizeof failed_names - used, "%s%s", used ? ", " : "", name);
+	size_t used = strlen(names[result]);
+	snprintf(names[result] + used, sizeof *names - used, "%s%s", used ? ", " : "", name);
 	counts[result]++;
 	snprintf(head, sizeof head, "%-8s %-16s ", words[result], name);
 	va_start(arguments, format);
@@ -136,20 +138,37 @@ static _Noreturn void leave(int status)
 	exit(status);
 }
 
+static void print_gaps(size_t all)
+{
+	static const char *const labels[] = { [PARTIAL] = "partly compared", [CUT_SHORT] = "cut short", [NO_DATA] = "no data" };
+	char gaps[sizeof names] = "";
+	for (size_t result = PARTIAL, used = 0; result <= NO_DATA; result++)
+		if (counts[result])
+			used += snprintf(gaps + used, sizeof gaps - used, "; %s: %s", labels[result], names[result]);
+	print_fact("\nVerdict: ", "the libraries agree, but only %zu of %zu checks were complete%s", counts[PASSED], all, gaps);
+}
+
 void finish_report(void)
 {
-	size_t all = counts[PASSED] + counts[NO_DATA] + counts[FAILED];
+	size_t all = 0;
+	for (size_t result = 0; result < COUNT(counts); result++)
+		all += counts[result];
 	if (counts[FAILED])
-		print_fact("\nVerdict: ", "FAILED in %zu of %zu check%s: %s", counts[FAILED], all, plural(all), failed_names);
+		print_fact("\nVerdict: ", "FAILED in %zu of %zu check%s: %s", counts[FAILED], all, plural(all), names[FAILED]);
+	else if (counts[ONE_SIDED])
+		print_fact("\nVerdict: ", "could not tell, because only the C library got replies in: %s", names[ONE_SIDED]);
 	else if (options.checks_only_exports)
 		print_fact("\nVerdict: ", "this library has all the exports of the C library; nothing else was checked");
-	else if (counts[NO_DATA])
-		print_fact("\nVerdict: ", "the libraries agree, but %zu of %zu checks had no data to compare", counts[NO_DATA], all);
+	else if (counts[PASSED] < all)
+		print_gaps(all);
 	else
 		print_fact("\nVerdict: ", "the libraries agree in all %zu checks", all);
+	if (our_library.questions)
+		print_fact("Lost: ", "%zu of %zu questions on the C library, %zu of %zu on this one", c_library.lost_questions,
+			   c_library.questions, our_library.lost_questions, our_library.questions);
 	if (*sweep_times)
 		print_fact("Sweep: ", "%s", sweep_times);
-	leave(counts[FAILED] ? EXIT_DIFFER : EXIT_AGREE);
+	leave(counts[FAILED] ? EXIT_DIFFER : counts[ONE_SIDED] ? EXIT_CANNOT_RUN : EXIT_AGREE);
 }
 
 void cannot_run(const char *format, ...)

@@ -6,8 +6,14 @@
 
 #define PRINTS(format_at) __attribute__((format(printf, format_at, format_at + 1)))
 
-/* NO_DATA: the libraries agree, but only in that the fabric gave neither an answer. */
-enum result { PASSED, NO_DATA, FAILED };
+enum result {
+	PASSED,
+	PARTIAL,   /* The libraries agree, but lost packets kept some questions from being compared. */
+	CUT_SHORT, /* The libraries agree, but after many timeouts the remaining questions were not asked. */
+	NO_DATA,   /* The fabric gave no data to compare. */
+	ONE_SIDED, /* Only the C library gets replies to a question. Timeouts prove no difference, but this is no approval either. */
+	FAILED,
+};
 
 void report_check(const char *name, enum result result, const char *format, ...) PRINTS(3);
 /* Adds an indented line below that of a check. */

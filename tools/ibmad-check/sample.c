@@ -13,22 +13,26 @@ enum { NODE_TYPE = 2, NODE_PORT_COUNT = 3, NODE_GUID = 12, NODE_PORT_GUID = 20, 
 enum { PORT_LID = 16, PORT_SM_LID = 18, PORT_STATE = 32 };
 enum { STATE_DOWN = 1, STATE_ACTIVE = 4 };
 
-enum { MAX_HOPS = IB_SUBNET_PATH_HOPS_MAX - 2, QUESTIONS_PER_NODE = 16, MAX_UNANSWERED = 16, LOCAL_TRIES = 3 };
+enum { MAX_HOPS = IB_SUBNET_PATH_HOPS_MAX - 2, QUESTIONS_PER_NODE = 16, MAX_UNANSWERED = 16, TRIES = 3 };
 
 static const char name[] = "sample";
 static struct answer answer;
 static size_t questions, unanswered;
 
-/* The attribute, which lasts until the next call, or null. */
+/*
+ * Returns the attribute, which lasts until the next call, or null. A lost question is asked again, since the C library
+ * does not repeat it, and much of the fabric may lie behind one link.
+ */
 static const uint8_t *get(const char *route, unsigned attribute, unsigned modifier)
 {
 	struct question question = { .task = SMP, .is_route = true, .attribute = attribute, .modifier = modifier };
 	strcpy(question.address, route);
 	report_progress(name, ++questions);
-	if (!ask(&c_library, &question, &answer)) {
-		report_check(name, FAILED, "%s", c_library.trouble);
-		finish_report();
-	}
+	for (int tries = 0; tries < TRIES && (!tries || answer.header.is_lost); tries++)
+		if (!ask(&c_library, &question, &answer)) {
+			report_check(name, FAILED, "%s", c_library.trouble);
+			finish_report();
+		}
 	unanswered += answer.header.has_failed;
 	return answer.header.has_failed ? NULL : answer.data;
 }
@@ -75,13 +79,22 @@ static int next_port(struct node *node)
 	return turn % 2 ? node->port_count - turn / 2 : 1 + turn / 2;
 }
 
+/* An Omni-Path port answers no PortInfo in InfiniBand's form, and so looks like one that wants an M_Key. */
+static _Noreturn void explain_silent_port(void)
+{
+	int link = 0;
+	if (ask(&our_library, &(struct question){ .task = LINK }, &answer) && !answer.header.has_failed)
+		memcpy(&link, answer.data, sizeof link);
+	if (link == MADX_LINK_OMNI_PATH)
+		cannot_run("this is an Omni-Path port, and the questions are InfiniBand's; only --exports applies here");
+	cannot_run("the local port answers no SMP through the C library; if the fabric has an M_Key, give it with -y");
+}
+
 static void visit_local_node(struct sample *sample)
 {
-	const uint8_t *info = NULL;
-	for (int tries = 0; !info && tries < LOCAL_TRIES; tries++)
-		info = visit(sample, (struct node){ .route = "0" });
+	const uint8_t *info = visit(sample, (struct node){ .route = "0" });
 	if (!info)
-		cannot_run("the local port answers no SMP through the C library; if the fabric has an M_Key, give it with -y");
+		explain_silent_port();
 	if (port_state(info) <= STATE_DOWN)
 		cannot_run("the port is down: check its cable, or choose another with -C and -P");
 	if (port_state(info) != STATE_ACTIVE || !sample->nodes->lid || !big_endian(info + PORT_SM_LID, 2))
@@ -114,15 +127,14 @@ struct sample take_sample(void)
 	if (!sample.nodes)
 		cannot_run("out of memory");
 	visit_local_node(&sample);
-	/* Everything lies behind this one link, so a lost packet must not end the walk. */
-	for (int tries = 0; !sample.nodes->is_switch && sample.count == 1 && may_go_on(&sample) && tries < LOCAL_TRIES; tries++)
+	if (!sample.nodes->is_switch && may_go_on(&sample))
 		follow_port(&sample, sample.nodes, sample.nodes->entry_port);
 	while (take_turns(&sample))
 		;
 	sample.is_whole_fabric = may_go_on(&sample) && !unanswered;
 	for (size_t i = 0; i < sample.count; i++)
 		switches += sample.nodes[i].is_switch;
-	report_check(name, PASSED, "%zu nodes, of which %zu switches: %s", sample.count, switches,
-		     sample.is_whole_fabric ? "the whole fabric" : unanswered ? "a part of the fabric; some nodes did not answer" : "a part of the fabric");
+	report_check(name, unanswered >= MAX_UNANSWERED ? CUT_SHORT : unanswered ? PARTIAL : PASSED, "%zu nodes, of which %zu switches: %s",
+		     sample.count, switches, sample.is_whole_fabric ? "the whole fabric" : unanswered ? "a part of the fabric; some nodes did not answer" : "a part of the fabric");
 	return sample;
 }

@@ -13,7 +13,8 @@ struct node {
 	int entry_port; /* where the route comes in */
 	int lid;        /* 0 if it has none */
 	int ports_tried;
-	bool has_counters, has_extended_counters; /* filled by the check of counters */
+	/* The check of counters fills these. It sets the last one if lost packets kept it from learning the others. */
+	bool has_counters, has_extended_counters, is_unread;
 };
 
 struct sample {

@@ -105,7 +105,7 @@ static void try_system(struct search *search)
 	try_default_folders(search);
 }
 
-/* The deeper patterns are for Debian's multiarch folders, the RPM's own, and the copy that comes with this program's package. */
+/* The deeper patterns are for Debian's multiarch folders, and for the private folders of the library's packages. */
 static void try_own_prefix(struct search *search)
 {
 	char program[PATH_MAX];
@@ -113,6 +113,9 @@ static void try_own_prefix(struct search *search)
 	if (!realpath(THIS_PROGRAM, program) && !realpath((const char *)getauxval(AT_EXECFN), program))
 		return;
 	const char *prefix = dirname(dirname(program));
+	/* This program's package brings a copy of its own, which is the one to check even if another release is swapped in. */
+	try_files(search, prefix, "lib*/ibmad-check/libibmad.so.5");
+	try_files(search, prefix, "lib*/*/ibmad-check/libibmad.so.5");
 	try_files(search, prefix, "lib*/libibmad.so.5");
 	try_files(search, prefix, "lib*/*/libibmad.so.5");
 	try_files(search, prefix, "lib*/*/*/libibmad.so.5");

@@ -17,6 +17,17 @@ void set_failed(struct answer *answer, int error)
 	answer->header.error = error;
 }
 
+/*
+ * The C library's errno does not always tell a timeout: pma_query_via() leaves 0 when the last try ran its full time.
+ * So any failure after a long wait counts as well. Our queue gives EHOSTUNREACH for a node that has just timed out.
+ */
+void finish_header(struct answer_header *header, double began)
+{
+	header->seconds = seconds_now() - began;
+	header->is_lost = header->has_failed && !header->status &&
+			  (header->error == ETIMEDOUT || header->error == EHOSTUNREACH || is_long_wait(header->seconds, port.timeout_ms));
+}
+
 void set_data(struct answer *answer, const void *data, size_t size)
 {
 	if (size > MAX_ANSWER) {
@@ -110,6 +121,7 @@ int run_worker(const char *library, int socket)
 	static task_fn *const tasks[] = {
 		[IDENTIFY] = identify,
 		[OPEN] = open_port,
+		[LINK] = query_link,
 		[LOCAL_PORT] = query_local_port,
 		[SMP] = query_smp,
 		[COUNTERS] = query_counters,
@@ -128,7 +140,7 @@ int run_worker(const char *library, int socket)
 		answer.header = (struct answer_header){ 0 };
 		errno = 0;
 		tasks[question.task](&question, &answer);
-		answer.header.seconds = seconds_now() - began;
+		finish_header(&answer.header, began);
 		send_to_main(&answer, offsetof(struct answer, data) + answer.header.size);
 	}
 	return 0;

@@ -12,7 +12,7 @@
 	X(mad_get_field64) X(mad_field_name) X(mad_dump_nodeinfo) X(mad_dump_portinfo) X(mad_dump_switchinfo) \
 	X(mad_dump_perfcounters) X(mad_dump_perfcounters_ext)
 #define OUR_CALLS(X) \
-	X(madx_version) X(madx_set_log) X(madx_sa_table) X(madx_reply_free) X(madx_queue_open) X(madx_queue_set) \
+	X(madx_version) X(madx_port_link) X(madx_set_log) X(madx_sa_table) X(madx_reply_free) X(madx_queue_open) X(madx_queue_set) \
 	X(madx_queue_pma) X(madx_queue_next) X(madx_queue_close)
 #define UMAD_CALLS(X) X(umad_get_port) X(umad_release_port) X(umad_get_mad) X(umad_status) X(umad_send) X(umad_recv)
 
@@ -40,16 +40,19 @@ extern struct calls {
 extern struct open_port {
 	struct ibmad_port *smi, *gsi;
 	int timeout_ms;
+	unsigned pkey_index;
 } port;
 
 typedef void task_fn(const struct question *question, struct answer *answer);
-task_fn open_port, query_local_port, query_smp, query_counters, query_path_record, query_node_record, query_sa_table,
+task_fn open_port, query_link, query_local_port, query_smp, query_counters, query_path_record, query_node_record, query_sa_table,
 	sweep_ports, decode;
 
 /* Answers questions until the main process closes the socket. */
 int run_worker(const char *library, int socket);
 /* Tells the main process that a task of many requests does not hang. */
 void keep_alive(void);
+/* Fills `seconds` and `is_lost` for a question that began at the given time and has just ended. */
+void finish_header(struct answer_header *header, double began);
 void set_failed(struct answer *answer, int error);
 void set_data(struct answer *answer, const void *data, size_t size);
 void append_text(struct answer *answer, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -29,6 +29,15 @@ static void read_sysfs(const char *device, const char *name, char *text, size_t 
 	close(file);
 }
 
+/* An unused entry of the P_Key table holds partition 0. The top bit of a key only tells a full member from a limited one. */
+static bool has_pkey(const struct adapter *adapter, unsigned index)
+{
+	char name[48], key[16] = "";
+	snprintf(name, sizeof name, "ports/%d/pkeys/%u", adapter->port, index);
+	read_sysfs(adapter->device, name, key, sizeof key);
+	return strtoul(key, NULL, 16) & 0x7fff;
+}
+
 static void describe_adapter(const char *device, int number, struct answer *answer)
 {
 	struct adapter adapter = { 0 };
@@ -45,6 +54,7 @@ static void describe_adapter(const char *device, int number, struct answer *answ
 		if (realpath(path, driver))
 			snprintf(adapter.driver, sizeof adapter.driver, "%.63s", basename(driver));
 	}
+	adapter.lacks_pkey = port.pkey_index && !has_pkey(&adapter, port.pkey_index);
 	set_data(answer, &adapter, sizeof adapter);
 }
 
@@ -72,8 +82,19 @@ void open_port(const struct question *question, struct answer *answer)
 		return;
 
 	port.timeout_ms = choice.timeout_ms;
+	port.pkey_index = choice.pkey_index;
 	lib.mad_rpc_set_timeout(port.smi, choice.timeout_ms);
 	lib.mad_rpc_set_timeout(port.gsi, choice.timeout_ms);
 	lib.smp_mkey_set(port.smi, choice.m_key);
 	describe_adapter(device, choice.number, answer);
+}
+
+void query_link(const struct question *question, struct answer *answer)
+{
+	int link = lib.madx_port_link(port.smi);
+	(void)question;
+	if (link < 0)
+		set_failed(answer, errno);
+	else
+		set_data(answer, &link, sizeof link);
 }

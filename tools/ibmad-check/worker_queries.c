@@ -1,7 +1,7 @@
 /* Questions of one MAD each, asked with the calls that the stock tools use, and sweeps of counters. */
 #include "worker.h"
 
-enum { SWEEP_WINDOW = 16, SERIAL_TRIES = 3 };
+enum { SWEEP_WINDOW = 16 };
 
 static bool resolve(const struct question *question, ib_portid_t *to, struct answer *answer)
 {
@@ -9,6 +9,7 @@ static bool resolve(const struct question *question, ib_portid_t *to, struct ans
 	memcpy(text, question->address, sizeof text);
 	if (lib.ib_resolve_portid_str_via(to, text, question->is_route ? IB_DEST_DRPATH : IB_DEST_LID, NULL, port.smi) < 0)
 		set_failed(answer, errno);
+	to->pkey_idx = question->task == SMP ? 0 : port.pkey_index;
 	return !answer->header.has_failed;
 }
 
@@ -25,6 +26,7 @@ ib_portid_t *subnet_manager(struct answer *answer)
 	static ib_portid_t sm;
 	if (!sm.lid && lib.ib_resolve_smlid_via(&sm, 0, port.smi) < 0)
 		set_failed(answer, errno);
+	sm.pkey_idx = port.pkey_index;
 	return answer->header.has_failed ? NULL : &sm;
 }
 
@@ -90,36 +92,57 @@ void query_node_record(const struct question *question, struct answer *answer)
 		finish(answer, lib.ib_node_query_via(port.gsi, question->guid, sm, record) >= 0, record, IB_SA_NR_RECSZ);
 }
 
-/* The C library gives up after one lost packet, which would make the two sweeps differ. */
+static void set_counters(struct swept_port *swept, const uint8_t *counters)
+{
+	swept->header = (struct answer_header){ .size = ATTRIBUTE_SIZE };
+	memcpy(swept->counters, counters, ATTRIBUTE_SIZE);
+}
+
+static ib_portid_t swept_address(const struct question *question, size_t index)
+{
+	return (ib_portid_t){ .lid = question->ports[index].lid, .pkey_idx = port.pkey_index };
+}
+
 static void sweep_serially(const struct question *question, struct swept_port *ports)
 {
-	for (size_t i = 0; i < question->port_count; i++)
-		for (int tries = 0; ports[i].has_failed && tries < SERIAL_TRIES; tries++) {
-			uint8_t data[IB_MAD_SIZE] = { 0 };
-			ib_portid_t to = { .lid = question->ports[i].lid };
-			if (lib.pma_query_via(data, &to, question->ports[i].number, 0, question->attribute, port.gsi)) {
-				ports[i].has_failed = false;
-				memcpy(ports[i].counters, data, ATTRIBUTE_SIZE);
-			}
-			keep_alive();
-		}
+	for (size_t i = 0; i < question->port_count; i++) {
+		uint8_t data[IB_MAD_SIZE] = { 0 };
+		ib_portid_t to = swept_address(question, i);
+		double began = seconds_now();
+		if (lib.pma_query_via(data, &to, question->ports[i].number, 0, question->attribute, port.gsi))
+			set_counters(&ports[i], data);
+		else
+			ports[i].header.error = errno;
+		finish_header(&ports[i].header, began);
+		keep_alive();
+	}
+}
+
+static void take_reply(struct swept_port *swept, const struct madx_reply *reply)
+{
+	if (!reply->error && reply->size >= ATTRIBUTE_SIZE)
+		set_counters(swept, reply->data);
+	else
+		swept->header.error = reply->error ?: EMSGSIZE;
+	/* The queue always names a timeout in `error`, so the time that the reply took does not matter. */
+	finish_header(&swept->header, seconds_now());
 }
 
 static void sweep_with_queue(const struct question *question, struct swept_port *ports)
 {
 	struct madx_queue *queue = lib.madx_queue_open(port.gsi);
 	lib.madx_queue_set(queue, MADX_WINDOW, SWEEP_WINDOW);
-	/* A request that is refused has no reply, and so stays failed. */
-	for (size_t i = 0; i < question->port_count; i++)
-		lib.madx_queue_pma(queue, &(ib_portid_t){ .lid = question->ports[i].lid }, question->ports[i].number, question->attribute, i);
+	for (size_t i = 0; i < question->port_count; i++) {
+		ib_portid_t to = swept_address(question, i);
+		if (lib.madx_queue_pma(queue, &to, question->ports[i].number, question->attribute, i) < 0)
+			ports[i].header.error = errno;
+	}
 	for (size_t replies = 0; replies < question->port_count; replies++) {
 		struct madx_reply *reply = lib.madx_queue_next(queue, -1);
 		if (!reply)
 			break;
-		if (!reply->error && reply->size >= ATTRIBUTE_SIZE && reply->tag < question->port_count) {
-			ports[reply->tag].has_failed = false;
-			memcpy(ports[reply->tag].counters, reply->data, ATTRIBUTE_SIZE);
-		}
+		if (reply->tag < question->port_count)
+			take_reply(&ports[reply->tag], reply);
 		lib.madx_reply_free(reply);
 		keep_alive();
 	}
@@ -129,10 +152,9 @@ static void sweep_with_queue(const struct question *question, struct swept_port 
 void sweep_ports(const struct question *question, struct answer *answer)
 {
 	struct swept_port ports[SWEEP_BATCH];
+	/* A request that the queue forgets keeps this error. That is the queue's fault, and so does not count as lost. */
 	for (size_t i = 0; i < question->port_count; i++)
-		ports[i] = (struct swept_port){ .has_failed = true };
+		ports[i] = (struct swept_port){ .header = { .has_failed = true, .error = ENODATA } };
 	(lib.madx_queue_open ? sweep_with_queue : sweep_serially)(question, ports);
 	set_data(answer, ports, question->port_count * sizeof *ports);
-	for (size_t i = 0; i < question->port_count; i++)
-		answer->header.record_count += !ports[i].has_failed;
 }

@@ -23,8 +23,12 @@ static void set_records(struct answer *answer, const uint8_t *records, size_t co
 
 static void fetch_with_madx(const struct question *question, const uint8_t *query, struct answer *answer)
 {
+	/* Without an address the library finds the subnet manager itself, but then asks in the partition of index 0. */
+	const ib_portid_t *sm = port.pkey_index ? subnet_manager(answer) : NULL;
+	if (answer->header.has_failed)
+		return;
 	lib.mad_rpc_set_timeout(port.gsi, TIMEOUTS_PER_TABLE * port.timeout_ms);
-	struct madx_reply *reply = lib.madx_sa_table(port.gsi, NULL, question->attribute, question->modifier ? BY_LID : 0, query, QUERY_SIZE, 0);
+	struct madx_reply *reply = lib.madx_sa_table(port.gsi, sm, question->attribute, question->modifier ? BY_LID : 0, query, QUERY_SIZE, 0);
 	if (!reply || reply->error)
 		set_failed(answer, reply ? reply->error : errno);
 	else
