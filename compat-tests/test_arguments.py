@@ -40,6 +40,7 @@ OPTIONAL = re.compile(
     r".*:(rmpp|rstatus|method_mask|dev_name|payload|rcvdata|drpath|routepath|msg|name)|ib_resolve_(guid|gid|portid_str).*:(sm_id|guid)"
     r"|ib_resolve_self.*:(portid|portnum|gid)|ib_resolve_portid_str_via:srcport|madx_(sa_table|queue_sa):sa|mad_get_(timeout|retries):.*|mad_receive.*:umad"
     r"|(smp_|cc_|sa_|mad_?rpc_rmpp|ib_vendor|mad_send|mad_encode:|mad_build).*(buf|data)|p(erf|ort)_.*_via:srcport"
+    r"|madx_link_rate:(port0|mlnx)_info"
     # Not pointers, but any value is valid.
     r"|madx_field_at:index|madx_status_text:.*"
 )

@@ -1,4 +1,4 @@
-"""Fields and statuses by name."""
+"""Fields and statuses by name, and link rates."""
 
 import re
 
@@ -27,6 +27,8 @@ ATTRIBUTES = {
         IB_GSI_PORT_VL_XMIT_TIME_CONG:perfcounters_vl_xmit_time_cong IB_GSI_PORT_XMIT_DATA_SL:perfcounters_xmt_sl
         IB_GSI_PORT_RCV_DATA_SL:perfcounters_rcv_sl""",
 }
+# These come last, so that the indexes of the others stay as they were released.
+UNDUMPED = {"IB_ATTR_PORT_INFO": ["LinkSpeedExtActive2", "LinkSpeedExtSupported2", "LinkSpeedExtEnabled2"]}
 
 
 @pytest.mark.parametrize("scenario", scenarios("names.c"))
@@ -41,4 +43,4 @@ def test_an_attributes_fields_are_those_of_its_dump():
             for attribute, dumper in (pair.split(":") for pair in attributes.split()):
                 printed = OURS.run(program("names.c"), values[management_class], values[attribute], f"mad_dump_{dumper}").stdout
                 dump, labels = printed.split("--\n")
-                assert re.findall(r"^(\S.*?):\.", dump, re.M) == labels.splitlines() != [], attribute
+                assert re.findall(r"^(\S.*?):\.", dump, re.M) + UNDUMPED.get(attribute, []) == labels.splitlines() != [], attribute

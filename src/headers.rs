@@ -17,6 +17,7 @@ const C_NAMES: &[(&str, &str)] = &[
     ("GidArgument", "ibmad_gid_t"),
     ("HeldReply", "struct madx_reply"),
     ("HeldRequest", "struct madx_request"),
+    ("LinkRate", "struct madx_rate"),
     ("LogFunction", "madx_log_fn *"),
     ("Port", "struct ibmad_port"),
     ("PortId", "ib_portid_t"),

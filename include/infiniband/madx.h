@@ -101,6 +101,35 @@ struct madx_request {
 	size_t size;
 };
 
+/* The speed of a lane. Each is one bit, and a faster speed has a higher one. */
+enum madx_speed {
+	MADX_SDR = 1 << 0,
+	MADX_DDR = 1 << 1,
+	MADX_QDR = 1 << 2,
+	MADX_FDR10 = 1 << 3,
+	MADX_FDR = 1 << 4,
+	MADX_EDR = 1 << 5,
+	MADX_HDR = 1 << 6,
+	MADX_NDR = 1 << 7,
+	MADX_XDR = 1 << 8
+};
+
+/*
+ * What madx_link_rate() finds. The program provides this struct, so it will never grow.
+ *
+ * With a and b for its two ends, a link runs below what both support if
+ *   (a.supported_lanes & b.supported_lanes) >= 2u << a.lanes, or
+ *   (a.supported_speeds & b.supported_speeds) >= 2 * a.speed.
+ */
+struct madx_rate {
+	uint64_t bits_per_second;  /* of data, in each direction: 100,000,000,000 for 4X EDR */
+	const char *speed_name;    /* a constant string, such as "EDR" */
+	unsigned lanes;            /* 1, 2, 4, 8 or 12 */
+	unsigned speed;            /* one of enum madx_speed */
+	unsigned supported_lanes;  /* bit n is set if the port can run with n lanes */
+	unsigned supported_speeds; /* a set of enum madx_speed */
+};
+
 /* For madx_set_log(). The level is syslog's. */
 typedef void madx_log_fn(void *context, int level, const char *line);
 
@@ -345,26 +374,33 @@ int madx_server_timeout(const struct madx_server *server);
  */
 void madx_server_close(struct madx_server *server);
 
-/* == names: Fields and statuses by name
+/* == names: Fields and statuses by name, and link rates
  *
- * These calls know every attribute that a mad_dump_ function shows whole, with its fields in that
- * function's order. Both classes of subnet management mean the same, and every other class has
- * ClassPortInfo. PortExtendedSpeedsCounters has the layout that holds without RS-FEC. No port is
- * needed.
+ * These calls know every field of enum MAD_FIELDS that belongs to an attribute or an SA record.
+ * Both classes of subnet management have the same attributes, every other class has ClassPortInfo,
+ * and all have Notice. No port is needed.
  */
 
 /**
  * Returns the enum MAD_FIELDS of an attribute's field number `index`, counted from 0.
  *
+ * The fields that the attribute's mad_dump_ function shows come first, in its order. Fields that
+ * hold only in one layout or within an entry are left out: those of PortExtendedSpeedsCounters under
+ * RS-FEC, of ATS services, and of congestion control's logs and tables.
  * Returns -1 with ENOENT past the last field and for an unknown attribute, or with EINVAL for a
  * class outside 0..255 or an `attrid` above 0xffff.
  */
-int madx_field_at(int mgmt_class, unsigned int attrid, unsigned int index);
+int madx_field_at(int mgmt_class,
+                  unsigned int attrid,
+                  unsigned int index);
 
 /**
  * Returns the enum MAD_FIELDS of the attribute's field that mad_field_name() calls `label`.
  *
- * Letter case and white space around the label do not count. Returns -1 with ENOENT if there is
+ * Letter case and white space around the label do not count. It also finds the fields that
+ * madx_field_at() leaves out; read one that belongs to an entry from the start of that entry. Where
+ * two layouts share a label, it means the one without RS-FEC, or a switch's CongestionLog. Write
+ * "RSFEC." or "CA." before the label for the other. Returns -1 with ENOENT if there is
  * none, or with EINVAL for a null `label` and as madx_field_at().
  */
 int madx_field_find(int mgmt_class, unsigned int attrid, const char *label);
@@ -388,6 +424,20 @@ int madx_field_get(const void *data, size_t size, int field, uint64_t *value);
  * It names the statuses that all classes share, and those of the SA. Cannot fail.
  */
 const char *madx_status_text(int mgmt_class, uint32_t status);
+
+/**
+ * Decodes the width, speed and data rate of a port's link from its 64 bytes of PortInfo, into `*rate`.
+ *
+ * For a port of a switch, `port0_info` must be the PortInfo of port 0, which says which speed fields
+ * are valid. For any other port it is NULL. `mlnx_info` is NULL or the port's
+ * IB_ATTR_MLNX_EXT_PORT_INFO, without which FDR10 shows as QDR. Returns 0, or -1 with ENOLINK if
+ * the link is down, EPROTO for a width or speed that this release does not know, or EINVAL for a
+ * null `port_info` or `rate`. A failure leaves `*rate` as it was.
+ */
+int madx_link_rate(const void *port_info,
+                   const void *port0_info,
+                   const void *mlnx_info,
+                   struct madx_rate *rate);
 
 /* == watching: The log, counters, the link and the version
  */

@@ -6,20 +6,12 @@ mod replies;
 mod server;
 mod watching;
 
-use std::ffi::{c_int, c_uint};
+use std::ffi::c_uint;
 use std::ops::RangeBounds;
 
-use super::boundary::required;
+use super::boundary::{OMNI_PATH, base_version, required};
 use ibmad_engine::error::Result;
-use ibmad_engine::wire::{BaseVersion, MAD_SIZE};
-
-/// `MADX_OMNI_PATH`.
-const OMNI_PATH: c_int = 0x1000;
-
-/// From a class with its flags.
-fn base_version(class: c_int) -> BaseVersion {
-    if class & OMNI_PATH != 0 { BaseVersion::OmniPath } else { BaseVersion::InfiniBand }
-}
+use ibmad_engine::wire::MAD_SIZE;
 
 /// An option's value, if it lies in the range that can work.
 fn within(value: c_uint, range: impl RangeBounds<c_uint>) -> Result<usize> {

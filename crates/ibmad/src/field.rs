@@ -22,6 +22,10 @@ impl Field {
     }
 
     /// Finds a field by its name, in any letter case.
+    ///
+    /// It also finds those that [`Self::all`] leaves out: the counters of RS-FEC, and the fields of
+    /// congestion control's logs and tables. A field of an entry is read from that entry's bytes.
+    /// The prefixes `RSFEC.`, `Switch.` and `CA.` choose among an attribute's layouts.
     pub fn find(class: u8, attribute: u16, name: &str) -> Option<Self> {
         attributes::find(Class(class), attribute, name.trim().as_bytes()).map(Self)
     }

@@ -62,6 +62,10 @@ impl Speed {
         use Speed::*;
         [Sdr, Ddr, Qdr, Fdr10, Fdr, Edr, Hdr, Ndr, Xdr]
     };
+
+    fn to_engine(self) -> link::Speed {
+        link::Speed::ALL[self as usize]
+    }
 }
 
 /// A link's width and speed.
@@ -83,7 +87,7 @@ pub struct LinkRate {
 impl LinkRate {
     /// Returns the data rate in each direction, which leaves out the line code.
     pub fn bits_per_second(self) -> u64 {
-        link::Speed::ALL[self.speed as usize].bits_per_second(self.width.lanes())
+        self.speed.to_engine().bits_per_second(self.width.lanes())
     }
 
     pub(crate) fn from_engine(rate: link::Rate) -> Option<Self> {
@@ -100,9 +104,7 @@ impl Display for Width {
 
 impl Display for Speed {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        const NAMES: [&str; Speed::ALL.len()] =
-            ["SDR", "DDR", "QDR", "FDR10", "FDR", "EDR", "HDR", "NDR", "XDR"];
-        out.pad(NAMES[*self as usize])
+        out.pad(&self.to_engine().name().to_string_lossy())
     }
 }
 
@@ -143,6 +145,7 @@ mod tests {
     fn each_speed_is_the_engines_of_the_same_name() {
         for speed in link::Speed::ALL {
             let rate = LinkRate::from_engine(link::Rate { lanes: 12, speed }).unwrap();
+            assert_eq!(format!("{speed:?}"), format!("{:?}", rate.speed));
             assert_eq!(format!(" {speed:?}\n").parse(), Ok(rate.speed));
             assert_eq!(rate.bits_per_second(), speed.bits_per_second(12));
         }

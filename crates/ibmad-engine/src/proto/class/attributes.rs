@@ -1,23 +1,43 @@
-//! Which fields each attribute has: one table for the dumpers and for look-ups by name.
+//! Says which fields each attribute has, for the dumpers and for look-ups by name.
+
+use std::ops::Range;
 
 use crate::dump::FieldRanges;
 use crate::field::*;
 use crate::wire::Class;
 
-/// Which attribute a row of the table is.
+/// Names the attribute that a row of a table is about, by its classes and its ID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Id {
-    /// In both classes of subnet management.
+    /// Every class has this attribute.
+    Any(u16),
+    /// Both classes of subnet management have this attribute.
     Smp(u16),
-    /// In every other class.
+    /// Every class but those of subnet management has this attribute.
     General(u16),
+    Sa(u16),
     Performance(u16),
     Congestion(u16),
-    /// A part of an attribute, or a second layout of one.
+    /// The row's dumper shows only a part of an attribute, or a second layout of one.
     Part,
 }
 
-/// Hands `$user` the table. A row is `dumper: description, id, ranges of fields;`.
+impl Id {
+    fn is(self, class: Class, attribute: u16) -> bool {
+        match self {
+            Self::Any(id) => id == attribute,
+            Self::Smp(id) => class.is_smp() && id == attribute,
+            Self::General(id) => !class.is_smp() && id == attribute,
+            Self::Sa(id) => class == Class::SA && id == attribute,
+            Self::Performance(id) => class == Class::PERFORMANCE && id == attribute,
+            Self::Congestion(id) => class == Class::CONGESTION && id == attribute,
+            Self::Part => false,
+        }
+    }
+}
+
+/// Calls the macro `$user` with the table of all dumpers, so that the C layer and this file share
+/// one list. A row is `dumper: description, attribute, ranges of fields;`.
 #[macro_export]
 macro_rules! attribute_table {
     ($user:ident) => {
@@ -136,30 +156,108 @@ macro_rules! attribute_table {
 
 macro_rules! by_id {
     ($($dumper:ident: $what:literal, $kind:ident $(($id:literal))?, $($first:ident..$end:ident),+;)*) => {
-        static ATTRIBUTES: &[(Id, &FieldRanges)] = &[
-            // Its dumper shows the text without a label.
-            (Id::Smp(0x10), &[IB_NODE_DESC_F.id..IB_NODE_DESC_F.id + 1]),
+        static DUMPED: &[(Id, &FieldRanges)] = &[
             $((Id::$kind $(($id))?, &[$($first.id..$end.id),+])),*
         ];
     };
 }
 attribute_table!(by_id);
 
-/// The fields of an attribute in the order of its dump, or none if it is not in the table.
-pub fn fields(class: Class, attribute: u16) -> impl Iterator<Item = &'static Field> {
-    let is_wanted = |id| match id {
-        Id::Smp(id) => class.is_smp() && id == attribute,
-        Id::General(id) => !class.is_smp() && id == attribute,
-        Id::Performance(id) => class == Class::PERFORMANCE && id == attribute,
-        Id::Congestion(id) => class == Class::CONGESTION && id == attribute,
-        Id::Part => false,
-    };
-    let ranges = ATTRIBUTES.iter().find(|row| is_wanted(row.0)).map_or(&[][..], |row| row.1);
-    ranges.iter().cloned().flat_map(Field::among)
+const fn span(first: Field, last: Field) -> Range<u16> {
+    first.id..last.id + 1
 }
 
-/// The field with this label, in any letter case and with any white space around it.
-pub fn find(class: Class, attribute: u16, label: &[u8]) -> Option<&'static Field> {
-    fields(class, attribute)
-        .find(|field| field.label().to_bytes().eq_ignore_ascii_case(label.trim_ascii()))
+const fn only(field: Field) -> Range<u16> {
+    span(field, field)
+}
+
+/// These fields appear in no dump. They follow an attribute's dumped fields, because programs may
+/// have stored the indexes of those.
+static UNDUMPED: &[(Id, Range<u16>)] = &[
+    (Id::Any(0x02), span(IB_NOTICE_IS_GENERIC_F, IB_NOTICE_DATA_144_CAPMASK_F)),
+    (Id::Smp(0x10), only(IB_NODE_DESC_F)),
+    (Id::Smp(0x14), span(IB_GI_GUID0_F, IB_GI_GUID7_F)),
+    (Id::Smp(0x15), span(IB_PORT_LINK_SPEED_EXT_ACTIVE_2_F, IB_PORT_LINK_SPEED_EXT_ENABLED_2_F)),
+    (Id::Smp(0x17), only(IB_SLTOVL_MAPPING_TABLE_F)),
+    (Id::Smp(0x18), only(IB_VL_ARBITRATION_TABLE_F)),
+    (Id::Smp(0x19), only(IB_LINEAR_FORW_TBL_F)),
+    (Id::Smp(0x1b), only(IB_MULTICAST_FORW_TBL_F)),
+    (Id::Smp(0x20), span(IB_SMINFO_GUID_F, IB_SMINFO_STATE_F)),
+    (Id::Sa(0x11), span(IB_SA_NR_LID_F, IB_SA_NR_NODEDESC_F)),
+    (Id::Sa(0x30), span(IB_SA_GIR_LID_F, IB_SA_GIR_GUID7_F)),
+    (Id::Sa(0x31), span(IB_SA_SR_ID_F, IB_SA_SR_DATA_F)),
+    (Id::Sa(0x35), span(IB_SA_PR_DGID_F, IB_SA_PR_SL_F)),
+    (Id::Sa(0x38), span(IB_SA_MCM_MGID_F, IB_SA_MCM_PROXY_JOIN_F)),
+    (Id::Sa(0x3a), span(IB_SA_MP_NPATH_F, IB_SA_MP_GID0_F)),
+];
+
+/// These fields belong to one of several layouts of an attribute, or lie at an offset within one
+/// of its entries. A program that reads all of an attribute's fields would get nonsense from them,
+/// so they are found only by name. A name may begin with the row's prefix, which tells two layouts
+/// apart where both have a field of that name.
+static BY_NAME_ONLY: &[(Id, &str, Range<u16>)] = &[
+    (Id::Performance(0x1f), "RSFEC.", span(IB_PESC_RSFEC_PORT_SELECT_F, IB_PESC_RSFEC_LAST_F)),
+    (Id::Sa(0x31), "", span(IB_ATS_SM_NODE_ADDR_F, IB_ATS_SM_NODE_NAME_F)),
+    (
+        Id::Congestion(0x13),
+        "Switch.",
+        span(IB_CC_CONGESTION_LOG_LOGTYPE_F, IB_CC_CONGESTION_LOG_ENTRY_SWITCH_LAST_F),
+    ),
+    (
+        Id::Congestion(0x13),
+        "CA.",
+        span(IB_CC_CONGESTION_LOG_LOGTYPE_F, IB_CC_CONGESTION_LOG_LAST_F),
+    ),
+    (
+        Id::Congestion(0x13),
+        "CA.",
+        span(
+            IB_CC_CONGESTION_LOG_CA_THRESHOLD_EVENT_COUNTER_F,
+            IB_CC_CONGESTION_LOG_ENTRY_CA_LAST_F,
+        ),
+    ),
+    (
+        Id::Congestion(0x15),
+        "",
+        span(
+            IB_CC_SWITCH_PORT_CONGESTION_SETTING_ELEMENT_VALID_F,
+            IB_CC_SWITCH_PORT_CONGESTION_SETTING_ELEMENT_LAST_F,
+        ),
+    ),
+    (
+        Id::Congestion(0x16),
+        "",
+        span(IB_CC_CA_CONGESTION_SETTING_PORT_CONTROL_F, IB_CC_CA_CONGESTION_ENTRY_LAST_F),
+    ),
+    (
+        Id::Congestion(0x17),
+        "",
+        span(
+            IB_CC_CONGESTION_CONTROL_TABLE_CCTI_LIMIT_F,
+            IB_CC_CONGESTION_CONTROL_TABLE_ENTRY_LAST_F,
+        ),
+    ),
+];
+
+/// Returns an attribute's fields: those of its dump in that order, and then any others.
+pub fn fields(class: Class, attribute: u16) -> impl Iterator<Item = &'static Field> {
+    let dumped = DUMPED.iter().filter(move |row| row.0.is(class, attribute)).flat_map(|row| row.1);
+    let others = UNDUMPED.iter().filter(move |row| row.0.is(class, attribute)).map(|row| &row.1);
+    dumped.chain(others).cloned().flat_map(Field::among)
+}
+
+/// Finds the field with this name, in any letter case and with any white space around it.
+pub fn find(class: Class, attribute: u16, name: &[u8]) -> Option<&'static Field> {
+    let name = name.trim_ascii();
+    let has_label = |field: &Field, label| field.label().to_bytes().eq_ignore_ascii_case(label);
+    fields(class, attribute).find(|field| has_label(field, name)).or_else(|| {
+        let mut rows = BY_NAME_ONLY.iter().filter(|row| row.0.is(class, attribute));
+        rows.find_map(|(_, prefix, ids)| {
+            let label = match name.split_at_checked(prefix.len()) {
+                Some((start, rest)) if start.eq_ignore_ascii_case(prefix.as_bytes()) => rest,
+                _ => name,
+            };
+            Field::among(ids.clone()).find(|field| has_label(field, label))
+        })
+    })
 }

@@ -1,5 +1,7 @@
 //! Decodes a link's width, speed and data rate, which PortInfo spreads over several fields.
 
+use std::ffi::CStr;
+
 use crate::field::*;
 
 /// These bits of PortInfo's two capability masks say which speed fields are valid
@@ -31,6 +33,10 @@ impl Speed {
         use Speed::*;
         [Sdr, Ddr, Qdr, Fdr10, Fdr, Edr, Hdr, Ndr, Xdr]
     };
+
+    pub fn name(self) -> &'static CStr {
+        [c"SDR", c"DDR", c"QDR", c"FDR10", c"FDR", c"EDR", c"HDR", c"NDR", c"XDR"][self as usize]
+    }
 
     /// Returns the bit that stands for this speed in a set of speeds.
     pub const fn bit(self) -> u16 {
