@@ -168,7 +168,9 @@ impl<T> Queue<T> {
         let to = request.to.to_engine(self.port.options().pkey_index, with_grh);
         let (headers, mut data) = request.to_engine(self.port.options());
         data.extend(&request.data);
-        let submitted = smi.unwrap_or(&self.gsi).submit(&headers, &to, &data, serial);
+        let queue = smi.unwrap_or(&self.gsi);
+        let submit = || queue.submit(&headers, &to, &data, serial);
+        let submitted = if request.is_tried_once { with_one_try(queue, submit) } else { submit() };
         submitted.map_err(|cause| Error::from_engine(request, None, cause))
     }
 
@@ -244,6 +246,22 @@ impl<T> Queue<T> {
         let fail = |it: Submitted<T>| (it.tag, Error::from_engine(it.request, None, cause));
         self.failed.extend(self.submitted.drain().map(|(_, submitted)| fail(submitted)));
     }
+}
+
+/// The engine gives a request the number of tries that its queue has while it is submitted.
+fn with_one_try(
+    queue: &DeviceQueue,
+    submit: impl FnOnce() -> Result<(), EngineError>,
+) -> Result<(), EngineError> {
+    let mut tries = 1;
+    let mut swap_tries = || {
+        queue.configure(|options| {
+            std::mem::swap(&mut options.tries, &mut tries);
+            Ok(())
+        })
+    };
+    swap_tries()?;
+    submit().and(swap_tries())
 }
 
 /// Waits for each outcome without a deadline. After the end, more requests may be submitted.

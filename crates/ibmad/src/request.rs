@@ -34,6 +34,7 @@ pub struct Request {
     oui: u32,
     /// This is 0 where the queue's or the port's timeout holds.
     timeout_ms: i32,
+    pub(crate) is_tried_once: bool,
 }
 
 impl Request {
@@ -48,7 +49,18 @@ impl Request {
             (class, _) => class,
         };
         let data = Vec::new();
-        Self { to, class, method, attribute, modifier: 0, data, mask: 0, oui: 0, timeout_ms: 0 }
+        Self {
+            to,
+            class,
+            method,
+            attribute,
+            modifier: 0,
+            data,
+            mask: 0,
+            oui: 0,
+            timeout_ms: 0,
+            is_tried_once: false,
+        }
     }
 
     /// Makes a Get of an attribute.
@@ -85,6 +97,10 @@ impl Request {
     /// Sets the timeout of each try, in place of the queue's or the port's.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout_ms: milliseconds(timeout), ..self }
+    }
+
+    pub(crate) fn try_once(self) -> Self {
+        Self { is_tried_once: true, ..self }
     }
 
     /// Returns why the request cannot be sent as it stands, if there is a reason.

@@ -204,6 +204,14 @@ impl Node {
         }
     }
 
+    /// Keeps only what the node's NodeInfo said.
+    pub(super) fn forget_attributes(&mut self) {
+        (self.description, self.has_enhanced_port0) = (String::new(), false);
+        for port in &mut self.ports {
+            (port.info, port.lid, port.route) = (None, None, None);
+        }
+    }
+
     fn position(&self, number: u8) -> Result<usize, usize> {
         self.ports.binary_search_by_key(&number, |port| port.number)
     }

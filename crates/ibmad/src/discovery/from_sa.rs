@@ -49,7 +49,10 @@ impl Tables {
             let from = find(&fabric, record.from_lid, record.from_port);
             match (from, find(&fabric, record.to_lid, record.to_port)) {
                 (Some(from), Some(to)) => add_link(&mut fabric, from, to),
-                // `report_gaps` names the known end, if there is one.
+                (Some(from), None) if fabric.is_down(from) => {
+                    fabric.report_port(ProblemKind::Changed, from, None)
+                }
+                // `report_gaps` names a known end that is up.
                 (Some(_), None) | (None, Some(_)) => {}
                 (None, None) if fabric.problems.is_empty() => fabric.report(ProblemKind::Changed),
                 (None, None) => {}

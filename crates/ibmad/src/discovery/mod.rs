@@ -7,6 +7,8 @@ mod from_sa;
 mod problem;
 mod refresh;
 mod schedule;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use std::sync::Arc;
@@ -18,12 +20,15 @@ pub use problem::{Problem, ProblemKind};
 
 use crate::{Error, ErrorKind, Port, PortState, Query, QueueOptions, Reply, Request, Result};
 use from_sa::Tables;
-use walk::Walk;
+use schedule::Probe;
+use walk::{Step, Walk};
 
 /// A subnet has at most 49,151 LIDs. These limits leave room for nodes that have none, and end a
 /// walk through a node that invents neighbours.
 const MOST_NODES: usize = 1 << 17;
 const MOST_PORTS: usize = 1 << 21;
+/// This is the timeout of a quick probe's only try.
+const QUICK_TIMEOUT: Duration = Duration::from_millis(100);
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Where discovery gets its facts.
@@ -103,11 +108,16 @@ impl Port {
         let limits =
             QueueOptions { timeout: options.timeout, fail_fast: false, ..Default::default() };
         let (mut queue, mut walk) = (self.queue_with(&limits)?, Walk::new(limits.smp_window));
+        let quick_timeout = options.timeout.unwrap_or(self.options().timeout).min(QUICK_TIMEOUT);
         loop {
             let now = Instant::now();
             let Some(check) = options.next_check(now) else { return Ok(walk.stop()) };
             while let Some((step, request)) = walk.poll_request(now) {
-                queue.submit(request, step);
+                if matches!(step, Step::Probe(Probe { is_quick: true, .. })) {
+                    queue.submit(request.timeout(quick_timeout).try_once(), step);
+                } else {
+                    queue.submit(request, step);
+                }
             }
             if queue.pending() == 0 {
                 return Ok(walk.finish());

@@ -15,7 +15,16 @@ pub(super) const READS_PER_NODE: u8 = 2;
 pub(super) const RECENT_PROBES: usize = 3;
 /// A probe that has been unanswered for this long has most likely met a hung node, and no longer
 /// holds up the next.
-const PROBE_PATIENCE: Duration = Duration::from_millis(50);
+const PROBE_PATIENCE: Duration = Duration::from_millis(20);
+
+/// A question to whichever node is behind a port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Probe {
+    pub from: PortIndex,
+    /// A quick probe has one short try. If that fails, it is repeated with the full timeouts once
+    /// all else is done, so that hung nodes wait together and hold up nothing.
+    pub is_quick: bool,
+}
 
 /// What a known node is asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,10 +50,13 @@ struct NodeReads {
 pub(super) struct Schedule {
     /// The index is the node's in the fabric.
     reads: Vec<NodeReads>,
-    /// The nodes that may be sent a read: first the switches, which lead to more work, then the rest.
+    /// The nodes that may be sent a read: first adapters and routers, then switches. The former are
+    /// not checked for a change of their route, so they are read as soon as they are found.
     ready: [VecDeque<usize>; 2],
     /// The ports to probe. Those of one node follow each other.
     probes: VecDeque<PortIndex>,
+    /// The ports whose quick probe has failed.
+    postponed: VecDeque<PortIndex>,
     /// The probes in flight that are younger than [`PROBE_PATIENCE`], each with the time it ends.
     recent_probes: VecDeque<(PortIndex, Instant)>,
 }
@@ -61,6 +73,11 @@ impl Schedule {
 
     pub fn add_probe(&mut self, from: PortIndex) {
         self.probes.push_back(from);
+    }
+
+    pub fn postpone_probe(&mut self, from: PortIndex) {
+        self.end_probe(from);
+        self.postponed.push_back(from);
     }
 
     pub fn has_reads(&self, node: usize) -> bool {
@@ -85,7 +102,7 @@ impl Schedule {
         self.list_if_ready(node);
     }
 
-    /// Returns the next probe, which counts as in flight until [`Self::end_probe`].
+    /// Returns the port to probe next, which counts as in flight until [`Self::end_probe`].
     pub fn next_probe(&mut self, now: Instant) -> Option<PortIndex> {
         self.recent_probes.retain(|&(_, patient_until)| now < patient_until);
         let from = *self.probes.front()?;
@@ -102,19 +119,31 @@ impl Schedule {
         self.recent_probes.retain(|&(other, _)| other != from);
     }
 
+    /// Schedules the postponed probes again, and says whether there were any.
+    pub fn resume_postponed(&mut self) -> bool {
+        self.probes.append(&mut self.postponed);
+        !self.probes.is_empty()
+    }
+
     /// Returns when a waiting probe may go out even if no reply has come.
     pub fn next_timeout(&self) -> Option<Instant> {
         self.recent_probes.front().map(|&(_, until)| until).filter(|_| !self.probes.is_empty())
     }
 
-    /// A switch that has begun goes to the front, since its probes wait for its last read.
     fn list_if_ready(&mut self, node: usize) {
         let reads = &mut self.reads[node];
         if reads.is_ready || reads.waiting.is_empty() || reads.in_flight >= READS_PER_NODE {
             return;
         }
         reads.is_ready = true;
-        let ready = &mut self.ready[usize::from(!reads.is_switch)];
-        if reads.in_flight > 0 { ready.push_front(node) } else { ready.push_back(node) }
+        let [first, second] = &mut self.ready;
+        match (reads.is_switch, reads.in_flight) {
+            // This check may show that many other reads would only time out.
+            _ if reads.waiting[0] == Read::Identity => first.push_front(node),
+            (false, _) => first.push_back(node),
+            (true, 0) => second.push_back(node),
+            // A switch's probes wait for its last read, so one that has begun is finished first.
+            (true, _) => second.push_front(node),
+        }
     }
 }

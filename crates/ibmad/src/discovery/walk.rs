@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use super::fabric::PortIndex;
-use super::schedule::{Read, Schedule};
+use super::schedule::{Probe, Read, Schedule};
 use super::{Fabric, MOST_NODES, MOST_PORTS, Node, ProblemKind, Source};
 use crate::{
     Error, ErrorKind, NodeDescription, NodeInfo, NodeKind, PortInfo, Reply, Request, Result, Route,
@@ -25,7 +25,7 @@ pub(super) enum Step {
     /// The NodeInfo of the local node.
     Start,
     Read(usize, Read),
-    Probe(PortIndex),
+    Probe(Probe),
 }
 
 /// What the walk notes about a node, beyond what goes into the result.
@@ -38,7 +38,10 @@ struct Visit {
     /// How many probes from this node are scheduled or in flight.
     open_probes: u16,
     timeouts_in_a_row: u8,
-    is_checking_identity: bool,
+    /// How many checks of the switch's identity are scheduled or in flight.
+    open_checks: u8,
+    /// Whether its route has led to it again, with no probe or other check still open.
+    is_confirmed: bool,
     /// Nothing more is sent to a lost node, or through it.
     is_lost: bool,
     /// Its route has led to another node, so what was seen through it is in doubt.
@@ -58,6 +61,8 @@ pub(super) struct Walk {
     in_flight: usize,
     has_started: bool,
     is_too_large: bool,
+    /// Probes are quick until nothing but the failed ones is left.
+    probes_are_quick: bool,
     /// The ports that a probe has left by.
     probed: HashSet<PortIndex>,
     /// For each port that a probe has arrived at, the port that the first such probe left by.
@@ -79,6 +84,7 @@ impl Walk {
             in_flight: 0,
             has_started: false,
             is_too_large: false,
+            probes_are_quick: true,
             probed: HashSet::new(),
             arrivals: HashMap::new(),
             crossings: Vec::new(),
@@ -118,7 +124,12 @@ impl Walk {
                 self.handle_read(node, read, outcome);
                 self.end_read(node);
             }
-            (Step::Probe(from), outcome) => {
+            (Step::Probe(Probe { from, is_quick: true }), Err(_)) => {
+                self.probed.remove(&from);
+                self.schedule.postpone_probe(from);
+                self.suspect_route(from.node);
+            }
+            (Step::Probe(Probe { from, .. }), outcome) => {
                 self.handle_probe(from, outcome);
                 self.end_probe(from);
             }
@@ -133,6 +144,7 @@ impl Walk {
     }
 
     pub fn finish(mut self) -> Fabric {
+        self.forget_replaced_switches();
         self.fabric.nodes.iter_mut().for_each(Node::apply_end_ports);
         self.connect_ports();
         if let Some(local) = self.fabric.local.filter(|&at| at.port != 0 && self.fabric.is_down(at))
@@ -147,16 +159,20 @@ impl Walk {
     fn next_request(&mut self, now: Instant) -> Option<(Step, Request)> {
         loop {
             if let Some(from) = self.schedule.next_probe(now) {
+                let probe = Probe { from, is_quick: self.probes_are_quick };
                 match self.probe_request(from) {
-                    Some(request) => return Some((Step::Probe(from), request)),
+                    Some(request) => return Some((Step::Probe(probe), request)),
                     None => self.end_probe(from),
                 }
-            } else {
-                let (node, read) = self.schedule.next_read()?;
+            } else if let Some((node, read)) = self.schedule.next_read() {
                 match self.read_request(node, read) {
                     Some(request) => return Some((Step::Read(node, read), request)),
                     None => self.end_read(node),
                 }
+            } else if self.in_flight == 0 && self.schedule.resume_postponed() {
+                self.probes_are_quick = false;
+            } else {
+                return None;
             }
         }
     }
@@ -219,18 +235,18 @@ impl Walk {
             return;
         };
         let (visit, timed_out) = (&mut self.visits[node], error.kind() == ErrorKind::Timeout);
+        visit.is_replaced |= error.kind() == ErrorKind::Changed;
         if visit.is_lost {
             return;
         }
         visit.timeouts_in_a_row += u8::from(timed_out);
-        visit.is_replaced = error.kind() == ErrorKind::Changed;
         visit.is_lost = visit.is_replaced
             || (timed_out && read == Read::Identity)
             || visit.timeouts_in_a_row >= MOST_TIMEOUTS_IN_A_ROW;
         let kind = if visit.is_replaced { ProblemKind::Changed } else { ProblemKind::Unanswered };
         // The fault may lie earlier on the route, and would then cost every node behind it timeouts.
         if let Some(earlier) = visit.found_from.filter(|_| timed_out || visit.is_replaced) {
-            self.check_identity(earlier.node);
+            self.suspect_route(earlier.node);
         }
         match read {
             Read::PortInfo(port) | Read::Fdr10(port) => {
@@ -255,12 +271,15 @@ impl Walk {
                 port.map_or(Ok(()), |port| port.record_fdr10(outcome))?
             }
             Read::Identity => {
-                self.visits[index].is_checking_identity = false;
+                let visit = &mut self.visits[index];
+                visit.open_checks -= 1;
                 let found = outcome?.parse::<NodeInfo>()?.guid;
                 if found != node.guid {
                     let message = format!("its route now leads to {found:#018x}");
                     return Err(Error::new(ErrorKind::Changed, message));
                 }
+                visit.is_confirmed =
+                    visit.is_read && visit.open_probes == 0 && visit.open_checks == 0;
             }
         }
         Ok(())
@@ -304,6 +323,7 @@ impl Walk {
             if node.is_switch() || self.fabric.local == Some(from) {
                 self.schedule.add_probe(from);
                 self.visits[index].open_probes += 1;
+                self.visits[index].is_confirmed = false;
             }
         }
     }
@@ -312,7 +332,7 @@ impl Walk {
         let info = match node_info(outcome, false) {
             Ok(info) => info,
             Err(error) => {
-                self.check_identity(from.node);
+                self.suspect_route(from.node);
                 return self.fabric.report_port(ProblemKind::SilentPeer, from, Some(error));
             }
         };
@@ -355,10 +375,16 @@ impl Walk {
         }
     }
 
+    /// Checks a switch after a request through it has failed, unless a check is under way.
+    fn suspect_route(&mut self, node: usize) {
+        if self.visits[node].open_checks == 0 {
+            self.check_identity(node);
+        }
+    }
+
     fn check_identity(&mut self, node: usize) {
-        let visit = &mut self.visits[node];
-        if self.fabric.nodes[node].is_switch() && !visit.is_checking_identity {
-            visit.is_checking_identity = true;
+        if self.fabric.nodes[node].is_switch() {
+            self.visits[node].open_checks += 1;
             self.schedule.add_read(node, Read::Identity);
         }
     }
@@ -386,6 +412,22 @@ impl Walk {
         lost.is_some()
     }
 
+    /// Drops what was read from a switch whose route has changed, or may have changed before it
+    /// could be checked, since any of that may have come from another switch.
+    fn forget_replaced_switches(&mut self) {
+        // A node is found after the one before it on its route, so one pass reaches all of a route.
+        let mut is_behind_change = vec![false; self.visits.len()];
+        for (index, visit) in self.visits.iter_mut().enumerate() {
+            is_behind_change[index] = visit.is_replaced
+                || visit.found_from.is_some_and(|from| is_behind_change[from.node]);
+            let node = &mut self.fabric.nodes[index];
+            visit.is_replaced |= is_behind_change[index] && node.is_switch() && !visit.is_confirmed;
+            if visit.is_replaced {
+                node.forget_attributes();
+            }
+        }
+    }
+
     /// Makes a link of each crossing that nothing contradicts.
     fn connect_ports(&mut self) {
         let seen_from: HashMap<_, _> = self.crossings.iter().copied().collect();
@@ -395,7 +437,8 @@ impl Walk {
             }
             let visit = &self.visits[to.node];
             let is_confirmed = match seen_from.get(&to).filter(|_| !visit.is_replaced) {
-                Some(&back) => back == from,
+                // A port that seems linked to itself leads to the same port of a namesake.
+                Some(&back) => back == from && to != from,
                 None => !visit.is_ambiguous || visit.found_from == Some(from),
             };
             if self.fabric.is_down(to) && (is_confirmed || !visit.is_ambiguous) {
