@@ -11,7 +11,7 @@ all: $(CHECK)
 install: install-ibmad-check
 uninstall: uninstall-ibmad-check
 
-# The library comes first only to make the folder as cargo wants it.
+# The library is built first only so that cargo, and not this rule, creates the output folder.
 $(CHECK): $(CHECK_SOURCES) $(wildcard tools/ibmad-check/*.h) $(HEADERS) | $(LIBRARY)
 	$(CC) -std=gnu11 -D_GNU_SOURCE -Iinclude -Wall -Wextra $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(CHECK_SOURCES) -ldl
 

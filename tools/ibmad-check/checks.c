@@ -6,7 +6,7 @@
 #include "summary.h"
 
 enum {
-	MAX_SA_NODES = 32,          /* one subnet administrator answers for all */
+	MAX_SA_NODES = 32,          /* This is low because one subnet administrator answers for all nodes. */
 	MAX_WHOLE_TABLE_NODES = 256,
 	SWEPT_PORTS_PER_SWITCH = 8,
 	MAX_KEPT = 1024,
@@ -14,7 +14,7 @@ enum {
 	NO_SUCH_ATTRIBUTE = 0x0eee,
 };
 
-/* Attributes as the fabric gave them, for both libraries to decode. */
+/* Attributes are kept as the fabric gave them, so that both libraries can later decode the same bytes. */
 static struct kept {
 	struct question question;
 	const char *what;
@@ -134,7 +134,7 @@ static void check_paths(const struct sample *sample)
 	report_answers(&check);
 }
 
-/* Here the answers that count are failures. */
+/* Asks for things that do not exist. Both libraries must fail, and the port must work afterwards. */
 static void check_absent_node(const struct sample *sample)
 {
 	struct check check = { .name = "absent node" };
@@ -159,7 +159,7 @@ static void sweep_batch(struct check *check, struct question *batch)
 	batch->port_count = 0;
 }
 
-/* In batches, between which the rate is kept. The times count only the batches. */
+/* Sweeps in batches, and pauses between them to keep the rate. The reported times leave the pauses out. */
 static void check_sweep(const struct sample *sample)
 {
 	struct check check = { .name = "queued sweep" };
@@ -168,7 +168,7 @@ static void check_sweep(const struct sample *sample)
 	for (const struct node *node = sample->nodes; node < end; node++)
 		if (node->has_extended_counters)
 			batch.attribute = IB_GSI_PORT_COUNTERS_EXT;
-	/* Port by port, so that a batch goes to many nodes. */
+	/* The outer loop is over port numbers, so that each batch is spread over many nodes. */
 	for (int number = 1; number <= SWEPT_PORTS_PER_SWITCH; number++)
 		for (const struct node *node = sample->nodes; node < end; node++) {
 			bool has_attribute = batch.attribute == IB_GSI_PORT_COUNTERS ? node->has_counters : node->has_extended_counters;
@@ -191,7 +191,7 @@ static void compare_table(struct check *check, unsigned attribute, const char *w
 	compare(check, &(struct question){ .task = SA_TABLE, .attribute = attribute, .modifier = node ? node->lid : 0 }, what, node);
 }
 
-/* One table of one MAD, and longer ones whose size does not grow with the fabric. */
+/* Compares a table that fits one MAD, and longer ones whose size stays bounded on a large fabric. */
 static void check_sa_tables(const struct sample *sample)
 {
 	struct check check = { .name = "SA table", .advice = partition_advice() };

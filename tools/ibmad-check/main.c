@@ -4,6 +4,8 @@
  *
  * This process loads neither library. Each runs in a worker, which is this program started again
  * (worker*.c), so that a crash or a hang is only a failed check.
+ *
+ * The program is written in C because it must call both libraries as a C program does.
  */
 #include <signal.h>
 
@@ -45,11 +47,11 @@ static void load_libraries(void)
 static void open_ports(void)
 {
 	static const char name[] = "open";
-	/* As the stock tools of the C library's release open it. */
+	/* Both libraries open the port in the way that the stock tools of the C library's release do. */
 	options.port.as_pair = c_library.identity.opens_pairs;
 	enum outcome theirs = open_library_port(&c_library), ours = open_library_port(&our_library);
 	const struct adapter *their_port = &c_library.adapter, *our_port = &our_library.adapter;
-	/* Ours names the cause better. */
+	/* If both fail, the report quotes this library, which names the cause more exactly. */
 	if (theirs != DONE && ours == REFUSED)
 		cannot_run("cannot open the port: %s", our_library.trouble);
 	if (theirs == REFUSED && ours == DONE)
@@ -71,7 +73,7 @@ int main(int argc, char **argv)
 	if (argc == 4 && !strcmp(argv[1], WORKER_ARGUMENT))
 		return run_worker(argv[2], atoi(argv[3]));
 	read_options(argc, argv);
-	/* If it was inherited as ignored, waitpid() could not tell how a worker ended. */
+	/* If SIGCHLD was inherited as ignored, waitpid() could not tell how a worker ended. */
 	signal(SIGCHLD, SIG_DFL);
 	find_libraries();
 	if (!check_exports() || options.checks_only_exports)

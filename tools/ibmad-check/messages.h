@@ -8,19 +8,19 @@
 #include <time.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
-/* The library's file and the socket's number follow it. */
+/* This argument starts a worker. The library's path and the socket's descriptor follow it. */
 #define WORKER_ARGUMENT "--worker"
 
 enum {
-	DEVICE_NAME_SIZE = 20, /* libibumad's limit */
-	ADDRESS_SIZE = 256,    /* a route of 63 hops */
+	DEVICE_NAME_SIZE = 20, /* This is libibumad's limit. */
+	ADDRESS_SIZE = 256,    /* This holds a route of 63 hops as text. */
 	SWEEP_BATCH = 32,
-	/* ibsim 0.10 delivers heap bytes for the last 32 of a MAD, so no more of an attribute is compared. */
+	/* ibsim 0.10 delivers garbage in the last 32 bytes of a MAD, so those are never compared. */
 	ATTRIBUTE_SIZE = IB_PC_DATA_SZ - 32,
 	MAX_ANSWER = 256 * 1024,
 };
 
-/* Each with what its answer holds. */
+/* What a worker can be asked to do. Beside each task stands what its answer holds. */
 enum task {
 	IDENTIFY,    /* struct identity */
 	OPEN,        /* struct adapter; after a failure, the cause as text */
@@ -36,13 +36,14 @@ enum task {
 };
 
 struct port_choice {
-	char device[DEVICE_NAME_SIZE]; /* empty for the default */
+	char device[DEVICE_NAME_SIZE]; /* An empty name means the default device. */
 	int number, timeout_ms;
 	uint64_t m_key;
 	unsigned pkey_index; /* It is used for all requests but SMPs. */
-	bool as_pair; /* with mad_rpc_open_port2() */
+	bool as_pair; /* The port is opened with mad_rpc_open_port2(). */
 };
 
+/* A task's name beside a member means that only this task uses the member. */
 struct question {
 	enum task task;
 	struct port_choice port;    /* OPEN */
@@ -60,10 +61,10 @@ struct question {
 };
 
 struct answer_header {
-	bool is_keepalive; /* the answer is still to come */
+	bool is_keepalive; /* This header only says that the worker is alive; the answer is still to come. */
 	bool has_failed;
 	bool is_lost; /* The question failed because no reply came. */
-	int error; /* for the report; the C library often sets none */
+	int error; /* The errno, which is never compared, since the C library often sets none. */
 	uint32_t status;
 	double seconds;
 	size_t record_count, size;
@@ -71,12 +72,12 @@ struct answer_header {
 
 struct answer {
 	struct answer_header header;
-	_Alignas(struct answer_header) uint8_t data[MAX_ANSWER + 1]; /* a NUL follows the data */
+	_Alignas(struct answer_header) uint8_t data[MAX_ANSWER + 1]; /* A NUL follows the data. */
 };
 
 struct identity {
 	char file[PATH_MAX], umad_file[PATH_MAX];
-	char version[32]; /* empty for the C library */
+	char version[32]; /* This is empty for the C library. */
 	bool opens_pairs;
 };
 

@@ -36,7 +36,7 @@ static char *trimmed(char *text)
 	return text + strspn(text, " \t\n");
 }
 
-/* Decimal, or hex after 0x. The message leaves out the text, which may be a key. */
+/* Reads the option's argument as a decimal number, or as hex after 0x. The error message leaves out the text, which may be a key. */
 static uint64_t number(int option, uint64_t least, uint64_t most)
 {
 	char *text = trimmed(optarg), *end;
@@ -80,7 +80,7 @@ void read_options(int argc, char **argv)
 		case 't': options.port.timeout_ms = number(option, 1, 60000); break;
 		case 'y':
 			options.port.m_key = number(option, 0, UINT64_MAX);
-			memset(optarg, 'x', strlen(optarg)); /* so that ps does not show it */
+			memset(optarg, 'x', strlen(optarg)); /* This hides the key from ps. */
 			break;
 		case 'Y': options.port.pkey_index = number(option, 0, UINT16_MAX); break;
 		case 'n': options.nodes = number(option, 1, 4096); break;

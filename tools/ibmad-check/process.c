@@ -35,13 +35,13 @@ static void preload(const char *path)
 static void become_worker(const char *path, int socket)
 {
 	char number[16];
-	/* Not at a fixed number, which the loader may be using for LD_DEBUG_OUTPUT. */
+	/* The socket takes any free descriptor, since the loader may be using a fixed one for LD_DEBUG_OUTPUT. */
 	snprintf(number, sizeof number, "%d", fcntl(socket, F_DUPFD, STDERR_FILENO + 1));
 	int nothing = open("/dev/null", O_WRONLY);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	dup2(options.is_verbose ? STDERR_FILENO : nothing, STDOUT_FILENO);
 	dup2(STDOUT_FILENO, STDERR_FILENO);
-	/* It would lengthen a call beyond what counts as a hang. */
+	/* More tries would make a call last so long that it counts as a hang. */
 	unsetenv("LIBIBMAD_RETRIES");
 	preload(path);
 	execl(THIS_PROGRAM, "ibmad-check", WORKER_ARGUMENT, path, number, (char *)NULL);
@@ -90,7 +90,7 @@ void stop_worker(struct library *library)
 	char byte;
 	if (!library->worker)
 		return;
-	/* It leaves by itself, which frees its place in ibsim. */
+	/* The worker exits when its socket ends. A killed one would keep its place among ibsim's ten clients. */
 	shutdown(library->socket, SHUT_WR);
 	end_worker(library, receive(library->socket, &byte, 1));
 }
@@ -117,7 +117,7 @@ static bool exchange(struct library *library, const struct question *question, s
 	return false;
 }
 
-/* For the two tasks whose answer is a struct, or else a cause in words. */
+/* Runs IDENTIFY or OPEN. Their answer is a struct for `result` or, after a failure, the cause in words. */
 static enum outcome prepare(struct library *library, const struct question *question, void *result, size_t size)
 {
 	if (!exchange(library, question, &scratch))
@@ -143,7 +143,7 @@ enum outcome open_library_port(struct library *library)
 	return prepare(library, &(struct question){ .task = OPEN, .port = options.port }, &library->adapter, sizeof library->adapter);
 }
 
-/* Time that was not used is not saved up, so there is never a burst to catch up. */
+/* Sleeps until the rate allows more requests. Unused time is not saved up, so no burst follows a pause. */
 static void keep_rate(size_t requests)
 {
 	static double next_allowed;

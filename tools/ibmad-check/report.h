@@ -18,7 +18,7 @@ enum result {
 void report_check(const char *name, enum result result, const char *format, ...) PRINTS(3);
 /* Adds an indented line below that of a check. */
 void report_detail(const char *kind, const char *format, ...) PRINTS(2);
-/* Call it for each question. It shows every hundredth, on standard error. */
+/* Takes the running count after each question, and shows every hundredth on standard error. */
 void report_progress(const char *name, size_t questions);
 void report_sweep_times(size_t ports, double serial_seconds, double queued_seconds);
 /* Each prints the verdict and the versions, stops the workers and exits. */

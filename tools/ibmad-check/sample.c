@@ -8,7 +8,7 @@
 #include "process.h"
 #include "report.h"
 
-/* Byte offsets. The main process loads no library, and so has no field calls. */
+/* These are byte offsets in NodeInfo and PortInfo. The main process loads no library, and so cannot call mad_get_field(). */
 enum { NODE_TYPE = 2, NODE_PORT_COUNT = 3, NODE_GUID = 12, NODE_PORT_GUID = 20, NODE_LOCAL_PORT = 36 };
 enum { PORT_LID = 16, PORT_SM_LID = 18, PORT_STATE = 32 };
 enum { STATE_DOWN = 1, STATE_ACTIVE = 4 };
@@ -72,7 +72,7 @@ static void follow_port(struct sample *sample, const struct node *from, int numb
 		visit(sample, next);
 }
 
-/* From both ends in turn, since hosts tend to be at one end and other switches at the other. */
+/* Takes a switch's lowest and highest untried port in turn, since hosts tend to be at one end and other switches at the other. */
 static int next_port(struct node *node)
 {
 	int turn = node->ports_tried++;
@@ -106,7 +106,7 @@ static bool may_go_on(const struct sample *sample)
 	return sample->count < options.nodes && questions < QUESTIONS_PER_NODE * options.nodes && unanswered < MAX_UNANSWERED;
 }
 
-/* Returns whether any switch had a port left. */
+/* Lets each known switch follow one more port. Returns whether any switch had a port left. */
 static bool take_turns(struct sample *sample)
 {
 	bool had_port = false;

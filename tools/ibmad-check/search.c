@@ -70,7 +70,7 @@ static void try_library_path(struct search *search)
 	free(folders);
 }
 
-/* The cache lists every copy, also one that the folder of our RPM hides. */
+/* The loader's cache lists every copy, also one that the folder of our RPM hides. */
 static void try_loader_cache(struct search *search)
 {
 	FILE *listing = popen("/sbin/ldconfig -p 2>/dev/null", "re");
@@ -97,7 +97,7 @@ static void try_default_folders(struct search *search)
 	free(folders);
 }
 
-/* In the loader's order. */
+/* Tries the system's folders in the order in which the loader searches them. */
 static void try_system(struct search *search)
 {
 	try_library_path(search);

@@ -63,7 +63,7 @@ void keep_alive(void)
 }
 
 /*
- * The library's own function, provided that the loader gives the same one to the whole process.
+ * Returns the library's own function, provided that the loader gives the same one to the whole process.
  * Otherwise the library's calls to itself would run in another libibmad.
  */
 static void *proven_call(void *library, const char *name, struct answer *answer)
@@ -88,7 +88,7 @@ static void identify(const struct question *question, struct answer *answer)
 	struct link_map *loaded;
 	Dl_info umad;
 	(void)question;
-	/* It is preloaded already. If that failed, this says why. */
+	/* The library is preloaded already. If the loader refused it, dlopen() fails too and gives the reason. */
 	void *library = dlopen(library_path, RTLD_NOW);
 	if (!library || dlinfo(library, RTLD_DI_LINKMAP, &loaded)) {
 		set_failed(answer, ENOEXEC);

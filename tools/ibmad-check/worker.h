@@ -4,7 +4,7 @@
 
 #include "messages.h"
 
-/* Every call into a library. None of them sends a Set. */
+/* These lists name every call that is made into a library. None of them sends a Set. */
 #define COMMON_CALLS(X) \
 	X(mad_rpc_open_port) X(mad_rpc_set_timeout) X(mad_rpc_portid) X(mad_rpc_class_agent) X(smp_mkey_set) \
 	X(ib_resolve_portid_str_via) X(ib_resolve_self_via) X(ib_resolve_smlid_via) X(smp_query_status_via) \
@@ -16,11 +16,11 @@
 	X(madx_queue_pma) X(madx_queue_next) X(madx_queue_close)
 #define UMAD_CALLS(X) X(umad_get_port) X(umad_release_port) X(umad_get_mad) X(umad_status) X(umad_send) X(umad_recv)
 
-/* Declared here so that building needs no libibumad-dev. */
+/* libibumad's calls are declared here so that building needs no libibumad-dev. */
 struct umad_port_head {
 	char device[DEVICE_NAME_SIZE];
 	int number;
-	uint64_t rest[32]; /* more room than libibumad's umad_port_t takes */
+	uint64_t rest[32]; /* This is more room than the rest of libibumad's umad_port_t takes. */
 };
 int umad_get_port(const char *device, int number, struct umad_port_head *port);
 int umad_release_port(struct umad_port_head *port);
@@ -33,8 +33,8 @@ int umad_recv(int port, void *umad, int *length, int timeout_ms);
 extern struct calls {
 	COMMON_CALLS(POINTER_TO)
 	UMAD_CALLS(POINTER_TO)
-	OUR_CALLS(POINTER_TO)          /* null in the C library */
-	POINTER_TO(mad_rpc_open_port2) /* null in its older releases */
+	OUR_CALLS(POINTER_TO)          /* These are null in the C library. */
+	POINTER_TO(mad_rpc_open_port2) /* This is null in the C library's older releases. */
 } lib;
 
 extern struct open_port {
@@ -56,7 +56,7 @@ void finish_header(struct answer_header *header, double began);
 void set_failed(struct answer *answer, int error);
 void set_data(struct answer *answer, const void *data, size_t size);
 void append_text(struct answer *answer, const char *format, ...) __attribute__((format(printf, 2, 3)));
-/* Null, with the answer failed, if the port's PortInfo cannot be read. */
+/* Returns the subnet manager's address. If the local PortInfo cannot be read, it fails the answer and returns null. */
 ib_portid_t *subnet_manager(struct answer *answer);
 
 #endif

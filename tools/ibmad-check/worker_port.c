@@ -5,7 +5,7 @@
 
 struct open_port port;
 
-/* This library explains a failed open in a line with this tag. */
+/* A log callback that keeps the line in which this library explains a failed open. */
 static void keep_cause(void *answer, int level, const char *line)
 {
 	static const char tag[] = " libibmad: ";
@@ -16,7 +16,7 @@ static void keep_cause(void *answer, int level, const char *line)
 		append_text(answer, "%s", cause + strlen(tag));
 }
 
-/* Not with stdio, whose opens ibsim cannot redirect. */
+/* This uses open() and not fopen(), because ibsim can redirect only the former to its simulated sysfs. */
 static void read_sysfs(const char *device, const char *name, char *text, size_t size)
 {
 	char path[PATH_MAX];

@@ -3,7 +3,7 @@
 
 /* Both kinds of record that are asked for begin with their LID, which is component 0. */
 enum { BY_LID = 1 << 0, QUERY_SIZE = 8, UMAD_HEADER_SIZE = 64 };
-/* The kernel puts a table together under the request's one timer. */
+/* The kernel reassembles a whole table within the request's single timeout, so a table gets a longer one. */
 enum { TIMEOUTS_PER_TABLE = 3 };
 
 static int by_bytes(const void *left, const void *right, void *size)
@@ -11,7 +11,7 @@ static int by_bytes(const void *left, const void *right, void *size)
 	return memcmp(left, right, *(size_t *)size);
 }
 
-/* Sorted, since the order of records is the subnet administrator's choice. */
+/* Stores the records sorted, since the order of records is the subnet administrator's choice. */
 static void set_records(struct answer *answer, const uint8_t *records, size_t count, size_t size)
 {
 	set_data(answer, records, count * size);
