@@ -81,12 +81,8 @@ def test_symbols_without_a_version_and_the_linkers_markers_are_no_difference(tmp
     assert check("--exports", "--c-library", old).returncode == 0
 
 
-def test_a_host_with_only_another_soname_is_told_so(tmp_path):
-    """Ours takes the place of the system's library, in a mount namespace."""
-    old = library(tmp_path, soname="libibmad.so.12")
-    script = f"mount --bind {OURS.path} {distribution().path}; LD_LIBRARY_PATH={tmp_path} {IBMAD_CHECK} --exports"
-    done = run("unshare", "--map-root-user", "--mount", "sh", "-ec", script, check=False)
-    assert missing(done) == [("soname", "libibmad.so.12")] and facts(done)["C library"] == str(old)
+def test_another_soname_is_named(tmp_path):
+    assert missing(check("--exports", "--c-library", library(tmp_path, soname="libibmad.so.12"))) == [("soname", "libibmad.so.12")]
 
 
 @pytest.mark.parametrize("folder", ["lib/x86_64-linux-gnu/ibmad-check", "lib64/ibmad-check"])

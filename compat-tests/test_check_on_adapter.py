@@ -113,3 +113,12 @@ def test_it_says_that_it_has_no_permission(net):
 def test_it_says_that_there_is_no_c_library(net):
     """Ours has taken its place."""
     assert_could_not_run(check_with_mounts(net, f"mount --bind {OURS.path} {distribution().path}"), "no C library to compare with")
+
+
+def test_it_finds_a_c_library_that_has_only_another_soname(net):
+    done = check_with_mounts(net, f"""
+        mkdir -p /run/vendor; export LD_LIBRARY_PATH=/run/vendor
+        sed 's/libibmad[.]so[.]5/libibmad.so.9/' {distribution().path} > /run/vendor/libibmad.so.9
+        mount --bind {OURS.path} {distribution().path}
+    """, "--exports")
+    assert done.returncode == 1 and "soname           libibmad.so.9\n" in done.stdout, done.stdout + done.stderr

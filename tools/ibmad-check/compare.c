@@ -18,6 +18,8 @@ enum {
 	 * then at any rate of loss, one given library loses all of them and the other none in at most 1 of 4^12 questions.
 	 */
 	ROUNDS = 12,
+	/* A node that answers neither library is probably dead. It is asked again only if the requests bounced, which costs no time. */
+	ROUNDS_WITHOUT_REPLY = 3,
 	/* Once a difference has shown, it is worth more rounds to confirm or refute it. */
 	ROUNDS_AFTER_DIFFERENCE = 64,
 	/* A serial sweep waits for each lost port in turn, so its rounds also end when they have taken this many timeouts. */
@@ -108,8 +110,10 @@ static bool take_turn(struct check *check, struct inquiry *inquiry, struct libra
 static bool needs_another_round(const struct inquiry *inquiry, const struct comparison *part)
 {
 	bool is_heard = part->their_count || part->our_count;
-	if (part->agrees || !is_heard)
+	if (part->agrees)
 		return false;
+	if (!is_heard)
+		return !inquiry->has_waited && inquiry->rounds < ROUNDS_WITHOUT_REPLY;
 	if (part->differences)
 		return inquiry->rounds < ROUNDS_AFTER_DIFFERENCE;
 	return inquiry->rounds < ROUNDS && inquiry->c_seconds * 1000 < TIMEOUTS_PER_QUESTION * options.port.timeout_ms;

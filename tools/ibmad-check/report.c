@@ -83,8 +83,8 @@ void report_progress(const char *name, size_t questions)
 
 void report_sweep_times(size_t ports, double serial_seconds, double queued_seconds)
 {
-	snprintf(sweep_times, sizeof sweep_times, "%zu ports in %.1f ms serially on the C library, in %.1f ms queued on this one",
-		 ports, serial_seconds * 1e3, queued_seconds * 1e3);
+	snprintf(sweep_times, sizeof sweep_times, "%zu port%s in %.1f ms serially on the C library, in %.1f ms queued on this one",
+		 ports, plural(ports), serial_seconds * 1e3, queued_seconds * 1e3);
 }
 
 static const char *or_unknown(const char *text)

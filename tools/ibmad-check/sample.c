@@ -21,7 +21,7 @@ static size_t questions, unanswered;
 
 /*
  * Returns the attribute, which lasts until the next call, or null. A lost question is asked again, since the C library
- * does not repeat it, and much of the fabric may lie behind one link.
+ * does not repeat it.
  */
 static const uint8_t *get(const char *route, unsigned attribute, unsigned modifier)
 {
@@ -127,14 +127,16 @@ struct sample take_sample(void)
 	if (!sample.nodes)
 		cannot_run("out of memory");
 	visit_local_node(&sample);
-	if (!sample.nodes->is_switch && may_go_on(&sample))
+	/* All other nodes lie behind this one link, so it gets more tries than any other. */
+	for (int tries = 0; !sample.nodes->is_switch && sample.count == 1 && may_go_on(&sample) && tries < TRIES; tries++)
 		follow_port(&sample, sample.nodes, sample.nodes->entry_port);
 	while (take_turns(&sample))
 		;
 	sample.is_whole_fabric = may_go_on(&sample) && !unanswered;
 	for (size_t i = 0; i < sample.count; i++)
 		switches += sample.nodes[i].is_switch;
-	report_check(name, unanswered >= MAX_UNANSWERED ? CUT_SHORT : unanswered ? PARTIAL : PASSED, "%zu nodes, of which %zu switches: %s",
-		     sample.count, switches, sample.is_whole_fabric ? "the whole fabric" : unanswered ? "a part of the fabric; some nodes did not answer" : "a part of the fabric");
+	enum result result = unanswered >= MAX_UNANSWERED ? CUT_SHORT : unanswered ? PARTIAL : PASSED;
+	report_check(name, result, "%zu node%s, of which %zu switch%s: %s%s", sample.count, plural(sample.count), switches, switches == 1 ? "" : "es",
+		     sample.is_whole_fabric ? "the whole fabric" : "a part of the fabric", unanswered ? "; some nodes did not answer" : "");
 	return sample;
 }
