@@ -53,7 +53,7 @@ all: $(LIBRARY) $(ARCHIVE)
 include $(sort $(wildcard make/*.mk))
 
 # A rule with prerequisites, so that `sudo make install` after `make` needs no cargo.
-# The pattern tells make that one run gives both files. CRATE_FLAGS go to rustc for our crate alone.
+# The pattern tells make that one run gives both files. CRATE_FLAGS go to rustc for the C layer alone.
 %/libibmad.so %/libibmad.a: $(SOURCES)
 	scripts/with-release-flags.sh $(CARGO) rustc --release --locked --lib --crate-type cdylib,staticlib -- $(CRATE_FLAGS)
 	@touch $*/libibmad.so $*/libibmad.a

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from beds.costs import query_costs, two_library_program
+from beds.costs import blocking_query_program, query_costs, two_library_program
 from beds.fabric import simulated_fabric
 from beds.guest import booted
 from beds.kernels import debian_12, newest
@@ -43,6 +43,11 @@ def calls() -> None:
     print(run(two_library_program("calls.c"), REFERENCE.path, OURS.path).stdout, end="")
     for side in (REFERENCE, OURS):
         print(f"1000 queries on {side.name}: {query_costs(side, 1000)}")
+
+
+def query() -> None:
+    preload = {"LD_PRELOAD": " ".join(map(str, REFERENCE.companions))}
+    print(run(blocking_query_program(), REFERENCE.path, OURS.path, env=preload).stdout, end="")
 
 
 def size() -> None:
@@ -135,7 +140,7 @@ def ibsim() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (calls, size, start, dead, sweep, queue, server, tables, guest, adapter, ibsim)}
+    parts = {part.__name__: part for part in (calls, query, size, start, dead, sweep, queue, server, tables, guest, adapter, ibsim)}
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
     print(f"{OURS.path}\nagainst {REFERENCE.path}\non {os.cpu_count()} cores of {''.join(processor)}; no real adapter is used")
     if not rdma_core_65():

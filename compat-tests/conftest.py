@@ -10,7 +10,7 @@ from _pytest.terminal import TerminalReporter
 from beds.fabric import Fabric, simulated_fabric
 from beds.guest import booted
 from beds.kernels import KERNELS, Kernel
-from beds.libraries import Library, distribution, rdma_core_65
+from beds.libraries import LAUNCHER, Library, distribution, rdma_core_65
 from beds.subnet import Subnet, subnet
 
 
@@ -44,7 +44,7 @@ def virtual_subnet(request: pytest.FixtureRequest, subnet_on: Callable[[Kernel],
 
 def pytest_terminal_summary(terminalreporter: TerminalReporter) -> None:
     terminalreporter.write_line("Compared with: " + ", ".join(str(library.path) for library in references()))
-    if not rdma_core_65():
+    if not rdma_core_65() and not LAUNCHER:
         terminalreporter.write_line(
             "LEFT OUT, because micromamba is not on PATH: every comparison with rdma-core 65.0, and so"
             " with its tools, its port pairs and the fields that the distribution's release lacks.",

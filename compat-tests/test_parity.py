@@ -9,17 +9,18 @@ from beds.libraries import OURS, dumpers, exported, scenarios
 OLD_CALLS = ["pma_query_via", "sa_rpc_call", "mad_receive_via"]
 NEW_CALLS = ["madx_call", "madx_sa_table", "madx_queue_next", "madx_server_next"]
 WAYS = ["cancel", "longjmp", "exit"]
+ON_BOTH = ["parity.c", "descriptor.c", "watchdogs.c"]
 EXTRA_STACK = 6 * 1024
 
 
-@pytest.mark.parametrize("source, scenario", [(source, name) for source in ("parity.c", "no_memory.c") for name in scenarios(source)])
+@pytest.mark.parametrize("source, scenario", [(source, name) for source in (*ON_BOTH, "no_memory.c", "failing_malloc.c") for name in scenarios(source)])
 def test_on_ours(source, scenario):
     assert OURS.run_on_fake(source, scenario, timeout=60).stdout == "passed\n"
 
 
-@pytest.mark.parametrize("scenario", [name for name in scenarios("parity.c") if not name.startswith("ours_")])
-def test_on_the_c_library(reference, scenario):
-    assert reference.run_on_fake("parity.c", scenario, timeout=60).stdout == "passed\n"
+@pytest.mark.parametrize("source, scenario", [(source, name) for source in ON_BOTH for name in scenarios(source) if not name.startswith("ours_")])
+def test_on_the_c_library(reference, source, scenario):
+    assert reference.run_on_fake(source, scenario, timeout=60).stdout == "passed\n"
 
 
 @pytest.mark.parametrize("captures", [False, True], ids=["plain", "capturing"])

@@ -29,5 +29,6 @@ def test_loading_and_unloading_repeatedly(name):
 
 
 def test_a_query_allocates_nothing_and_makes_no_more_calls_than_the_reference(reference):
-    assert query_costs(OURS, 1000) == Costs(allocations=0, libibumad_calls=2000, other_system_calls=0)
+    """Its only other system calls set the signal mask: at its start, around its wait, and at its end."""
+    assert query_costs(OURS, 1000) == Costs(allocations=0, libibumad_calls=2000, other_system_calls=4000)
     assert query_costs(reference, 1000).libibumad_calls == 2000

@@ -9,6 +9,7 @@
 use std::ffi::{c_int, c_uint, c_void};
 
 use super::boundary::*;
+use super::frame;
 use super::mad::messages::*;
 use super::mad::opening::Opening;
 use super::mad::ports::*;
@@ -42,7 +43,7 @@ pub unsafe extern "C" fn madrpc_init(
 ) {
     // SAFETY: `mgmt_classes` is null or holds `num_classes` classes.
     let opening = unsafe { Opening::new(dev_name.get(), dev_port, mgmt_classes, num_classes) };
-    let port = opening.single().unwrap_or_else(|failed| opening.exit(failed));
+    let port = frame::run(|| opening.single()).unwrap_or_else(|failed| opening.exit(failed));
     GLOBAL.set(io_entry(|| Ok(OwnedHandle::new(port))));
 }
 
@@ -262,9 +263,11 @@ pub extern "C" fn madrpc_def_timeout() -> c_int {
 #[deprecated]
 #[unsafe(no_mangle)]
 pub extern "C" fn mad_register_port_client(port_id: c_int, mgmt: c_int, rmpp_version: u8) -> c_int {
-    let port = global().hold().ok().filter(|port| port.transport().descriptor() == port_id);
-    let register = |client: &_| {
-        port.map_or_else(|| umad::register(port_id, client), |port| port.register(client))
-    };
-    entry(|| register_client(mgmt, rmpp_version, register).map(|agent| agent.0))
+    port_entry(|| {
+        let port = global().hold().ok().filter(|port| port.transport().descriptor() == port_id);
+        let register = |client: &_| {
+            port.map_or_else(|| umad::register(port_id, client), |port| port.register(client))
+        };
+        register_client(mgmt, rmpp_version, register).map(|agent| agent.0)
+    })
 }

@@ -8,7 +8,12 @@
 #![allow(unsafe_code)]
 
 mod atomic_pair;
+mod forks;
+mod frame;
+
 mod log;
+mod tids;
+
 mod process;
 
 mod environment;

@@ -7,6 +7,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 use super::atomic_pair::AtomicPair;
+use super::frame;
 use ibmad_engine::error::Errno;
 use ibmad_engine::text::{Line, Lossy};
 
@@ -26,13 +27,13 @@ unsafe extern "C" {
 pub enum Level {
     /// The process is about to exit.
     Panic,
-    /// Always shown.
+    /// These lines are always shown.
     Warning,
-    /// Shown after `madrpc_show_errors(1)`, or with `ibdebug`.
+    /// These are shown after `madrpc_show_errors(1)`, or with `ibdebug`.
     Error,
-    /// Shown with `ibdebug`.
+    /// These are shown with `ibdebug`.
     Debug,
-    /// Shown with `ibdebug` above 1.
+    /// These are shown with `ibdebug` above 1.
     Packets,
 }
 
@@ -91,15 +92,16 @@ pub fn line(level: Level, tag: &str, message: fmt::Arguments) {
         });
         text.push(if function.is_none() { "\n" } else { "" });
     });
-    match function {
-        // Not `fprintf`, for which glibc takes 8 KB of stack on an unbuffered stream.
+    // A full pipe or the program's function may take any time, and must not hold up its signals.
+    frame::with_signals(&mut || match function {
+        // With `fprintf`, glibc would take 8 KB of stack on an unbuffered stream.
         // SAFETY: the line is terminated, and `stderr` is always a stream.
         None => _ = unsafe { libc::fputs(line.as_ptr(), stderr) },
         Some(function) => unless_nested_twice(line.as_ptr().addr(), || {
             // SAFETY: `set_handler` got this function with this context, for any thread to call.
             unsafe { function(context, level.priority(), line.as_ptr()) }
         }),
-    }
+    })
 }
 
 /// A handler whose own calls fail must not recurse without end. A count would stay up after a

@@ -4,7 +4,8 @@
 
 use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 
-use ibmad_engine::process::{DEFAULT_TIMEOUT_MS, Process};
+use crate::{forks, frame, tids};
+use ibmad_engine::process::{DEFAULT_TIMEOUT_MS, Forks, FrameId, Process};
 
 pub static TIMEOUT_MS: AtomicI32 = AtomicI32::new(DEFAULT_TIMEOUT_MS);
 /// This is 0 until the program or `LIBIBMAD_RETRIES` has set the tries.
@@ -25,5 +26,25 @@ impl Process for CProgram {
 
     fn most_tries(&self) -> u32 {
         MOST_TRIES.load(Relaxed)
+    }
+
+    fn forks(&self) -> Forks {
+        forks::counted()
+    }
+
+    fn tid_for_program(&self, chosen: u64) -> u64 {
+        tids::chosen_or_drawn(chosen)
+    }
+
+    fn has_reused_tid(&self, tid: u32) -> bool {
+        tids::is_reused(tid)
+    }
+
+    fn frame(&self) -> Option<FrameId> {
+        frame::current()
+    }
+
+    fn wait(&self, system_call: &mut dyn FnMut()) {
+        frame::with_signals(system_call)
     }
 }

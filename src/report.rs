@@ -152,7 +152,7 @@ fn show(what: &str, packet: &Packet) {
     }
 }
 
-/// Call it with no lock held.
+/// Warns once of a capture that has failed. The caller must hold no lock.
 #[inline]
 pub fn capture_trouble() {
     if let Some(trouble) = capture::new_trouble() {

@@ -17,7 +17,7 @@ fn or_global(port: Handle<Port>) -> Handle<Port> {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn mad_agent_class(agent: c_int) -> c_int {
-    entry(|| Ok(required(global().hold()?.class_of(Agent(agent)))?.0.into()))
+    entry(|| Ok(required(global().get()?.class_of(Agent(agent)))?.0.into()))
 }
 
 #[unsafe(no_mangle)]

@@ -47,7 +47,7 @@ static void *wait_for_the_dead(void *unused)
 static void *serve(void *unused)
 {
 	for (uint8_t umad[320]; !is_over || served < traps;)
-		if (mad_receive_via(umad, 50, port))
+		if (mad_receive_via(umad, 50, port) && !umad_status(umad))
 			EQUAL(mad_respond_via(umad, NULL, 0, port), 0);
 	return unused;
 }

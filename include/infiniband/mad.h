@@ -1708,9 +1708,13 @@ int mad_send_via(ib_rpc_t *rpc,
  * Waits for the next MAD that no other call is waiting for, and returns `umad`.
  *
  * A null `umad` gets a new buffer, for mad_free(). A `timeout` of 0 takes the port's, and a
- * negative one never ends. A non-zero umad_status() marks a timeout notice. Messages longer than
- * one MAD are skipped. Returns NULL with ETIMEDOUT, EINTR for a signal, EIO for a removed device,
- * ENOMEM, or EINVAL for a null `srcport`.
+ * negative one never ends. A non-zero umad_status() marks a timeout notice. If the descriptor is
+ * readable, the call returns promptly: a notice then stands in for a packet that is skipped, such
+ * as a late reply or a request longer than one MAD.
+ *
+ * Returns NULL with ETIMEDOUT, EINTR for a signal, EIO for a removed device, ENOMEM, or EINVAL for
+ * a null `srcport`. It returns NULL with ENOSPC for a reply longer than one MAD, and leaves that
+ * for umad_recv() with a larger buffer; the next call that reads the port discards it.
  */
 void *mad_receive_via(void *umad, int timeout, struct ibmad_port *srcport);
 

@@ -345,6 +345,10 @@ struct madx_request *madx_server_next(struct madx_server *server, int timeout_ms
  * for a bad argument, EMSGSIZE for more than the class can carry, or ENOMEM for want of a copy.
  * Returns -1, with the request freed, and with ECANCELED if the server is closed or ECOMM if the
  * device refused the MAD.
+ *
+ * It is no cancellation point, so a cleanup handler that covers the call never runs for it, and
+ * the result always says who owns the request. Signals are held back until it ends. After a jump
+ * out of it, the program must not touch the request.
  */
 int madx_answer(struct madx_request *request,
                 uint32_t status,
@@ -354,6 +358,8 @@ int madx_answer(struct madx_request *request,
 
 /**
  * Frees a request without answering it; NULL is ignored. A repeat then counts as a new request.
+ *
+ * It is no cancellation point, and may be called from a cleanup handler.
  */
 void madx_drop(struct madx_request *request);
 

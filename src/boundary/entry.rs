@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::ptr;
 
-use crate::report;
+use crate::{frame, report};
 use ibmad_engine::error::{Errno, Error, Result};
 
 /// The value that a C function returns for failure.
@@ -41,17 +41,20 @@ pub fn entry<T: FailureValue>(body: impl FnOnce() -> Result<T>) -> T {
     body().unwrap_or_else(fail)
 }
 
-/// The same for a call that uses the device, whose success leaves `errno` 0: callers from Go take
-/// any other value for failure.
-#[inline]
+/// Does the same in a frame, which every call needs that takes a port's lock.
+pub fn port_entry<T: FailureValue>(body: impl FnOnce() -> Result<T>) -> T {
+    frame::run(|| entry(body))
+}
+
+/// Does the same for a call that uses the device, whose success leaves `errno` 0: callers from Go
+/// take any other value for failure.
 pub fn io_entry<T: FailureValue>(body: impl FnOnce() -> Result<T>) -> T {
-    let (value, errno) = match body() {
-        Ok(value) => (value, 0),
-        Err(error) => (T::VALUE, error.errno() as c_int),
-    };
-    report::capture_trouble();
-    Errno::set_raw(errno);
-    value
+    let outcome = frame::run(|| {
+        let outcome = body();
+        report::capture_trouble();
+        outcome
+    });
+    outcome.inspect(|_| Errno::clear()).unwrap_or_else(fail)
 }
 
 #[cold]

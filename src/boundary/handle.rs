@@ -1,12 +1,15 @@
 //! Ports, queues and servers in the program's hands. Its pointer to one is a count of an `Arc`.
 
+use std::mem::ManuallyDrop;
 use std::ptr::null_mut;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use super::entry::FailureValue;
-use super::held::{Held, OnPort};
-use ibmad_engine::error::{Error, Result};
+use super::entry::{FailureValue, required};
+use super::held::{Held, Holdable};
+use crate::frame;
+use ibmad_engine::error::Result;
+use ibmad_engine::memory::Arc;
+use ibmad_engine::process::FrameId;
 
 /// `T *`: null, or a handle from this library that was not closed before the call began.
 #[repr(transparent)]
@@ -30,19 +33,22 @@ impl<T> Handle<T> {
         self.0.is_null()
     }
 
-    /// A count of the call's own, so that another thread may close the handle meanwhile.
+    /// Lends the object to a call that neither waits nor takes the port's lock.
+    pub fn get(&self) -> Result<&T> {
+        // SAFETY: a handle that is not null is a count that the program still owns.
+        required(unsafe { self.0.as_ref() })
+    }
+
+    /// Returns a count of the call's own, so that another thread may close the handle meanwhile.
+    /// The call must have a frame.
     pub fn hold(self) -> Result<Held<T>>
     where
-        T: OnPort,
+        T: Holdable,
     {
-        if self.is_null() {
-            return Err(Error::Invalid);
-        }
-        // SAFETY: the pointer came from `Arc::into_raw`, and the program still owns that count.
-        unsafe {
-            Arc::increment_strong_count(self.0);
-            Ok(Held::new(Arc::from_raw(self.0)))
-        }
+        self.get()?;
+        // SAFETY: the pointer came from `Arc::into_raw`, and the program's count is not dropped here.
+        let programs = ManuallyDrop::new(unsafe { Arc::from_raw(self.0) });
+        Ok(Held::new(Arc::clone(&programs)))
     }
 }
 
@@ -52,8 +58,16 @@ impl<T> Handle<T> {
 pub struct OwnedHandle<T>(*mut T);
 
 impl<T> OwnedHandle<T> {
+    /// Makes the result of an open, which is closed if a signal handler jumps out before it returns.
     pub fn new(object: Arc<T>) -> Self {
-        Self(Arc::into_raw(object).cast_mut())
+        unsafe fn close<T>(object: *mut (), _: FrameId) {
+            // SAFETY: the pointer came from `Arc::into_raw`, and the program has never seen it.
+            drop(unsafe { Arc::from_raw(object.cast::<T>()) });
+        }
+        let object = Arc::into_raw(object).cast_mut();
+        // SAFETY: nothing else owns the count until the call has returned it.
+        unsafe { frame::own(object.cast(), close::<T>) };
+        Self(object)
     }
 
     /// Takes back the program's count.

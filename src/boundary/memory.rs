@@ -5,10 +5,11 @@ use std::mem::MaybeUninit;
 use std::slice;
 
 use super::entry::required;
+use crate::frame;
 use ibmad_engine::error::{Error, Result};
 use ibmad_engine::proto::class::Data;
 use ibmad_engine::text::Text;
-use ibmad_engine::umad::Buffer;
+use ibmad_engine::umad::{BUFFER_SIZE, Buffer};
 use ibmad_engine::wire::{MAD_SIZE, Sink};
 
 /// A `void *` argument that is null or valid for `SIZE` bytes.
@@ -111,29 +112,32 @@ impl Sink for MadBuffer {
 pub struct UmadPtr(*mut c_void);
 
 impl UmadPtr {
+    pub const NULL: Self = Self(std::ptr::null_mut());
+
     pub fn buffer(self) -> Result<Buffer> {
         // SAFETY: a pointer that is not null is valid for `umad_size()` bytes and one MAD.
         required((!self.0.is_null()).then(|| unsafe { Buffer::at(self.0) }))
     }
 
-    /// Returns this buffer, or a new zeroed one if the pointer is null. The new buffer comes from
-    /// `calloc`, because programs also free it with libibumad's `umad_free`, which calls `free`.
+    /// Returns this buffer, or a new zeroed one if the pointer is null.
     pub fn or_allocate(self) -> Result<Self> {
-        if !self.0.is_null() {
-            return Ok(self);
-        }
-        // SAFETY: calloc has no precondition. The size holds one MAD whichever value `umad_size()`
-        // has.
-        let start = unsafe { libc::calloc(1, ibmad_engine::umad::BUFFER_SIZE) };
-        if start.is_null() { Err(Error::NoMemory) } else { Ok(Self(start)) }
-    }
-
-    pub fn allocate() -> Result<Self> {
-        Self(std::ptr::null_mut()).or_allocate()
+        // This size holds one MAD whichever value `umad_size()` has.
+        if self.0.is_null() { allocate_result(BUFFER_SIZE).map(Self) } else { Ok(self) }
     }
 
     pub fn start(self) -> *mut c_void {
         self.0
+    }
+}
+
+/// Returns zeroed memory for the result of a call that has a frame, and can no longer fail. It comes
+/// from `calloc`, because programs pass it to `free`, as libibumad's `umad_free` does.
+pub fn allocate_result(size: usize) -> Result<*mut c_void> {
+    // SAFETY: calloc has no precondition, and nothing else owns its block until the call returns it.
+    unsafe {
+        let start = std::ptr::NonNull::new(libc::calloc(1, size)).ok_or(Error::NoMemory)?.as_ptr();
+        frame::own(start.cast(), |start, _| libc::free(start.cast()));
+        Ok(start)
     }
 }
 

@@ -16,10 +16,10 @@ mod placed_field;
 mod pointers;
 mod structs;
 
-pub use entry::{entry, io_entry, required};
+pub use entry::{entry, io_entry, port_entry, required};
 pub use handle::{ConstHandle, GlobalHandle, Handle, OwnedHandle};
-pub use held::{Held, Port};
-pub use memory::{Bytes, MadBuffer, Region, TextBuffer, UmadPtr, items};
+pub use held::{Held, Holdable, Port};
+pub use memory::{Bytes, MadBuffer, Region, TextBuffer, UmadPtr, allocate_result, items};
 pub use placed_field::PlacedField;
 pub use pointers::{ConstStr, GidArgument, In, Ptr, Str};
 pub use structs::*;

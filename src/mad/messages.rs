@@ -5,7 +5,7 @@
 use std::ffi::{c_int, c_void};
 
 use crate::boundary::{
-    Handle, In, Port, Ptr, RmppHeader, RpcPtr, UmadPtr, entry, io_entry, required,
+    Handle, In, Port, Ptr, RmppHeader, RpcPtr, UmadPtr, io_entry, port_entry, required,
 };
 use crate::log::{Cause, say};
 use ibmad_engine::address::PortId;
@@ -44,9 +44,13 @@ pub unsafe extern "C" fn mad_send_via(
 /// Waits for the next MAD that no other call is waiting for, and returns `umad`.
 ///
 /// A null `umad` gets a new buffer, for mad_free(). A `timeout` of 0 takes the port's, and a
-/// negative one never ends. A non-zero umad_status() marks a timeout notice. Messages longer than
-/// one MAD are skipped. Returns NULL with ETIMEDOUT, EINTR for a signal, EIO for a removed device,
-/// ENOMEM, or EINVAL for a null `srcport`.
+/// negative one never ends. A non-zero umad_status() marks a timeout notice. If the descriptor is
+/// readable, the call returns promptly: a notice then stands in for a packet that is skipped, such
+/// as a late reply or a request longer than one MAD.
+///
+/// Returns NULL with ETIMEDOUT, EINTR for a signal, EIO for a removed device, ENOMEM, or EINVAL for
+/// a null `srcport`. It returns NULL with ENOSPC for a reply longer than one MAD, and leaves that
+/// for umad_recv() with a larger buffer; the next call that reads the port discards it.
 #[unsafe(no_mangle)]
 pub extern "C" fn mad_receive_via(
     umad: UmadPtr,
@@ -55,7 +59,12 @@ pub extern "C" fn mad_receive_via(
 ) -> *mut c_void {
     io_entry(|| {
         let mut packet = Packet::empty();
-        srcport.hold()?.receive(&mut packet, timeout).inspect_err(|error| {
+        let received = srcport.hold()?.receive(&mut packet, timeout);
+        // As after libibumad's ENOSPC, the program's own buffer gets the reply's start and length.
+        if let (Err(Error::MoreThanOneMad), Ok(mut buffer)) = (received, umad.buffer()) {
+            buffer.set_packet(&packet);
+        }
+        received.inspect_err(|error| {
             say!(Debug, "mad_receive_via", "recv failed: {}", Cause(error.errno()))
         })?;
         let umad = umad.or_allocate()?;
@@ -93,7 +102,7 @@ pub extern "C" fn mad_respond_via(
 /// Returns a zeroed libibumad buffer for one MAD, or NULL with ENOMEM.
 #[unsafe(no_mangle)]
 pub extern "C" fn mad_alloc() -> *mut c_void {
-    entry(|| UmadPtr::allocate().map(UmadPtr::start))
+    port_entry(|| UmadPtr::NULL.or_allocate().map(UmadPtr::start))
 }
 
 /// Frees a buffer from mad_alloc(), mad_receive_via() or umad_alloc(); NULL is ignored.

@@ -4,15 +4,14 @@
 //! cancelled in them.
 
 use std::ffi::{CStr, c_int};
-use std::sync::Arc;
 
 use super::register::register_client;
 use crate::boundary::{Port, items};
 use crate::log::{Cause, say};
 use crate::process::CProgram;
-use crate::{environment, report};
+use crate::{environment, forks, report};
 use ibmad_engine::error::{Error, Result};
-use ibmad_engine::memory::try_arc;
+use ibmad_engine::memory::{Arc, try_arc};
 use ibmad_engine::umad::{self, OpenFailure, PortName, Refusal, Umad, without_cancellation};
 use ibmad_engine::wire::Class;
 
@@ -71,7 +70,7 @@ impl Opening<'_> {
         })
     }
 
-    /// The SMI half and the GSI half.
+    /// Opens the SMI half and the GSI half.
     pub fn pair(&self, needs_smi: bool) -> Result<[Half; 2], FailedStep> {
         without_cancellation(|| {
             let classes = self.prepare()?;
@@ -143,6 +142,7 @@ impl Opening<'_> {
             self.classes.map_err(|count| FailedStep(OpenStep::Classes(count), Error::Invalid))?;
         umad::init().map_err(|error| FailedStep(OpenStep::Library, error))?;
         environment::apply_retries();
+        forks::watch();
         Ok(classes)
     }
 
@@ -160,7 +160,7 @@ impl Opening<'_> {
         let smi = match open_half(pair.smi) {
             (Ok(port), name) => Half { port, name },
             (Err(refusal), name) if needs_smi => return Err(warn("SMI ", &name, refusal)),
-            // Callers set its timeout and its M_Key without looking.
+            // Programs set the timeout and the M_Key of this half without checking that it is open.
             (Err(refusal), name) => Half { port: port_on(Umad::unopened(refusal))?, name },
         };
         let (gsi, name) = open_half(pair.gsi);
@@ -177,7 +177,7 @@ fn open(name: &PortName) -> Result<Arc<Port>, Refusal> {
 }
 
 fn port_on(mut device: Umad) -> Result<Arc<Port>, Refusal> {
-    // A frame of its own, so that its copies of the port take no stack while that is being made.
+    // This is not inlined, so that its copies of the port take no stack while that is being made.
     #[inline(never)]
     fn share(port: Result<Port>) -> Result<Arc<Port>, Refusal> {
         port.and_then(try_arc).map_err(|_| Refusal::NO_MEMORY)

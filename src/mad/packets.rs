@@ -7,18 +7,17 @@ use std::ffi::{c_int, c_void};
 
 use crate::boundary::{In, MadBuffer, RmppHeader, RpcPtr, UmadPtr, entry, required};
 use crate::log::say;
-use crate::report;
+use crate::{report, tids};
 use ibmad_engine::address::{DrPath, PortId};
 use ibmad_engine::error::{Error, Result};
 use ibmad_engine::event::Event;
 use ibmad_engine::proto::class::headers::Headers;
-use ibmad_engine::proto::tid;
-use ibmad_engine::wire::MAD_SIZE;
+use ibmad_engine::wire::{MAD_SIZE, Request};
 
 /// Returns a new transaction id, which is never 0. Cannot fail.
 #[unsafe(no_mangle)]
 pub extern "C" fn mad_trid() -> u64 {
-    tid::for_program()
+    tids::draw()
 }
 
 /// Writes the MAD that `rpc` describes to `buf`, and returns `buf` + 256.
@@ -37,7 +36,8 @@ pub unsafe extern "C" fn mad_encode(
     entry(|| {
         let mad = required((!buf.is_null()).then_some(buf))?;
         let (request, size) = rpc.request(!data.is_null(), c_int::MAX as usize)?;
-        let headers = Headers::new(request, drpath, None).map_err(|_| refuse_path(drpath))?;
+        let headers =
+            Headers::new(with_tid(request), drpath, None).map_err(|_| refuse_path(drpath))?;
         // SAFETY: `buf` holds one MAD and reaches to the end of the data, of which `data` has all.
         unsafe { encode(mad.cast(), rpc, &headers, data.cast(), size) }?;
         Ok(mad.wrapping_byte_add(MAD_SIZE))
@@ -63,12 +63,19 @@ pub unsafe extern "C" fn mad_build_pkt(
         let mut header = buffer.header();
         header.route.aim(request.class, to)?;
         buffer.set_header(&header);
-        let headers = Headers::new(request, Some(&to.path), rmpp.map(RmppHeader::to_wire))
-            .map_err(|_| refuse_path(Some(&to.path)))?;
+        let headers =
+            Headers::new(with_tid(request), Some(&to.path), rmpp.map(RmppHeader::to_wire))
+                .map_err(|_| refuse_path(Some(&to.path)))?;
         // SAFETY: `umad` holds one MAD and reaches to the end of the data, of which `data` has all.
         unsafe { encode(buffer.mad().cast(), rpc, &headers, data.cast(), size) }?;
         Ok(MAD_SIZE as c_int)
     })
+}
+
+/// Gives a request whose reply the program reads itself a TID, if it has none.
+#[inline]
+fn with_tid(request: Request) -> Request {
+    Request { tid: tids::chosen_or_drawn(request.tid), ..request }
 }
 
 /// # Safety

@@ -7,10 +7,9 @@ use std::ffi::{c_char, c_int, c_uint};
 
 use super::opening::{Half, Opening};
 use crate::boundary::{
-    Handle, OwnedHandle, PairHalf, Port, PortPair, Str, entry, io_entry, required,
+    Handle, OwnedHandle, PairHalf, Port, PortPair, Str, allocate_result, entry, io_entry, required,
 };
-use crate::environment;
-use ibmad_engine::error::Error;
+use crate::{environment, frame};
 
 /// Opens a port and registers a client for each of `num_classes` classes.
 ///
@@ -55,10 +54,8 @@ pub unsafe extern "C" fn mad_rpc_open_port2(
         let [smi, gsi] = opening
             .pair(enforce_smi != 0)
             .map_err(|failed| opening.warn("mad_rpc_open_port2", failed))?;
-        // SAFETY: calloc gives null or a zeroed block, and zeros are a valid pair. It is C memory,
-        // because programs that close the halves one by one then free it.
-        let pair = unsafe { libc::calloc(1, size_of::<PortPair>()).cast::<PortPair>().as_mut() };
-        let pair = pair.ok_or(Error::NoMemory)?;
+        // SAFETY: the block is new and large enough, and zeros are a valid pair.
+        let pair = unsafe { &mut *allocate_result(size_of::<PortPair>())?.cast::<PortPair>() };
         fill(&mut pair.smi, smi);
         fill(&mut pair.gsi, gsi);
         Ok(&raw mut *pair)
@@ -78,7 +75,7 @@ fn fill(zeroed: &mut PairHalf, Half { port, name }: Half) {
 /// descriptor stays open for them.
 #[unsafe(no_mangle)]
 pub extern "C" fn mad_rpc_close_port(srcport: OwnedHandle<Port>) {
-    srcport.reclaim().inspect(|port| port.remove_handle());
+    frame::run_to_the_end(|| drop(srcport.reclaim()));
 }
 
 /// Closes both halves of a pair and frees it. NULL is ignored, for the pair and for each half.
@@ -88,13 +85,11 @@ pub unsafe extern "C" fn mad_rpc_close_port2(srcport: *mut PortPair) {
         return;
     }
     // SAFETY: the pair came from calloc in `mad_rpc_open_port2`, and is not used again.
-    let PortPair { smi, gsi } = unsafe {
-        let pair = srcport.read();
+    frame::run_to_the_end(|| unsafe {
+        let PortPair { smi, gsi } = srcport.read();
         libc::free(srcport.cast());
-        pair
-    };
-    mad_rpc_close_port(smi.port);
-    mad_rpc_close_port(gsi.port);
+        drop([smi.port.reclaim(), gsi.port.reclaim()]);
+    });
 }
 
 /// Returns the port's libibumad descriptor, or -1 with EINVAL for a null `srcport`.
@@ -102,7 +97,7 @@ pub unsafe extern "C" fn mad_rpc_close_port2(srcport: *mut PortPair) {
 /// The program may use it with libibumad while no call of this library waits on the port.
 #[unsafe(no_mangle)]
 pub extern "C" fn mad_rpc_portid(srcport: Handle<Port>) -> c_int {
-    entry(|| Ok(srcport.hold()?.transport().descriptor()))
+    entry(|| Ok(srcport.get()?.transport().descriptor()))
 }
 
 /// Returns the port's libibumad agent for class `cls`.
@@ -111,7 +106,7 @@ pub extern "C" fn mad_rpc_portid(srcport: Handle<Port>) -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn mad_rpc_class_agent(srcport: Handle<Port>, cls: c_int) -> c_int {
     entry(|| {
-        let agent = srcport.hold()?.agent(cls.try_into()?).0;
+        let agent = srcport.get()?.agent(cls.try_into()?).0;
         required((agent >= 0).then_some(agent))
     })
 }

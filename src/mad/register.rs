@@ -5,7 +5,7 @@
 
 use std::ffi::{c_int, c_ulong};
 
-use crate::boundary::{Handle, Port, Ptr, entry};
+use crate::boundary::{Handle, Port, Ptr, port_entry};
 use crate::log::say;
 use ibmad_engine::error::{Error, Result};
 use ibmad_engine::wire::{Agent, BaseVersion, Class, MethodMask, Registration, Served};
@@ -34,7 +34,7 @@ pub extern "C" fn mad_register_client_via(
     rmpp_version: u8,
     srcport: Handle<Port>,
 ) -> c_int {
-    entry(|| {
+    port_entry(|| {
         let port = srcport.hold()?;
         register_client(mgmt, rmpp_version, |client| port.register(client)).map(|_| 0)
     })
@@ -54,7 +54,7 @@ pub extern "C" fn mad_register_server_via(
     class_oui: u32,
     srcport: Handle<Port>,
 ) -> c_int {
-    entry(|| {
+    port_entry(|| {
         let methods = method_mask.read().unwrap_or(std::array::from_fn(|_| c_ulong::MAX));
         let serves =
             Some(Served { methods, oui: class_oui, base_version: BaseVersion::InfiniBand });

@@ -46,13 +46,13 @@ pub extern "C" fn madrpc_set_timeout(timeout: c_int) -> c_int {
 /// A negative number makes the port's exchanges fail with EINVAL. A null `port` only sets EINVAL.
 #[unsafe(no_mangle)]
 pub extern "C" fn mad_rpc_set_retries(port: Handle<Port>, retries: c_int) {
-    entry(|| port.hold().map(|port| port.settings.tries.store(retries, Relaxed)));
+    entry(|| port.get().map(|port| port.settings.tries.store(retries, Relaxed)));
 }
 
 /// Sets a port's timeout in milliseconds; 0 takes the process's. A null `port` only sets EINVAL.
 #[unsafe(no_mangle)]
 pub extern "C" fn mad_rpc_set_timeout(port: Handle<Port>, timeout: c_int) {
-    entry(|| port.hold().map(|port| port.settings.timeout_ms.store(timeout, Relaxed)));
+    entry(|| port.get().map(|port| port.settings.timeout_ms.store(timeout, Relaxed)));
 }
 
 /// Returns the timeout of a call that passes `override_ms`.
@@ -72,7 +72,7 @@ pub extern "C" fn mad_get_retries(srcport: ConstHandle<Port>) -> c_int {
 
 /// A null port has no settings of its own.
 fn read_settings(port: ConstHandle<Port>, read: impl FnOnce(&Settings) -> c_int) -> c_int {
-    match port.hold() {
+    match port.get() {
         Ok(port) => read(&port.settings),
         Err(_) => read(&Settings::new(&CProgram)),
     }

@@ -86,11 +86,11 @@ pub extern "C" fn smp_set_status_via(
 /// Sets the M_Key that a port's SMPs carry. A null `srcport` only sets EINVAL.
 #[unsafe(no_mangle)]
 pub extern "C" fn smp_mkey_set(srcport: Handle<Port>, mkey: u64) {
-    entry(|| srcport.hold().map(|port| port.settings.m_key.store(mkey, Relaxed)));
+    entry(|| srcport.get().map(|port| port.settings.m_key.store(mkey, Relaxed)));
 }
 
 /// Returns a port's M_Key, or 0 with EINVAL for a null `srcport`.
 #[unsafe(no_mangle)]
 pub extern "C" fn smp_mkey_get(srcport: ConstHandle<Port>) -> u64 {
-    entry(|| Ok(srcport.hold()?.settings.m_key()))
+    entry(|| Ok(srcport.get()?.settings.m_key()))
 }

@@ -5,13 +5,13 @@
 //! port, from any number of threads.
 
 use std::ffi::{c_int, c_uint, c_void};
-use std::sync::Arc;
 
 use super::replies::{HeldReply, hand_out, request};
 use super::{narrow, within};
 use crate::boundary::{
-    ConstHandle, ConstRpcPtr, Handle, OwnedHandle, Port, entry, io_entry, items, required,
+    ConstHandle, ConstRpcPtr, Handle, OwnedHandle, Port, io_entry, items, port_entry, required,
 };
+use crate::frame;
 use ibmad_engine::address::PortId;
 use ibmad_engine::error::{Error, Result};
 use ibmad_engine::memory::{BoxSpace, try_arc};
@@ -47,11 +47,7 @@ fn set(options: &mut Options, option: QueueOption, value: c_uint) -> Result<()> 
 /// Returns NULL with ENOMEM, or with EINVAL for a null `port`.
 #[unsafe(no_mangle)]
 pub extern "C" fn madx_queue_open(port: Handle<Port>) -> OwnedHandle<Queue> {
-    io_entry(|| {
-        let queue = try_arc(Queue::open(Arc::clone(&*port.hold()?))?)?;
-        queue.port().add_handle();
-        Ok(OwnedHandle::new(queue))
-    })
+    io_entry(|| port.hold()?.pass_to(Queue::open).and_then(try_arc).map(OwnedHandle::new))
 }
 
 /// Sets an option, for the requests that have not gone out yet.
@@ -64,7 +60,7 @@ pub extern "C" fn madx_queue_set(
     option: QueueOption,
     value: c_uint,
 ) -> c_int {
-    entry(|| queue.hold()?.configure(|options| set(options, option, value)).map(|()| 0))
+    port_entry(|| queue.hold()?.configure(|options| set(options, option, value)).map(|()| 0))
 }
 
 /// Submits the request that `rpc` describes, as mad_rpc() reads it.
@@ -178,7 +174,7 @@ pub unsafe extern "C" fn madx_queue_sa(
 /// Returns how many replies madx_queue_next() has yet to give, or 0 with EINVAL for a null `queue`.
 #[unsafe(no_mangle)]
 pub extern "C" fn madx_queue_pending(queue: ConstHandle<Queue>) -> usize {
-    entry(|| queue.hold()?.pending().map(|pending| pending as u64)) as usize
+    port_entry(|| queue.hold()?.pending().map(|pending| pending as u64)) as usize
 }
 
 /// Ends every unfinished request, and returns how many.
@@ -215,8 +211,5 @@ pub extern "C" fn madx_queue_timeout(queue: ConstHandle<Queue>) -> c_int {
 /// Closes a queue; NULL is ignored. Pending requests are abandoned, and their replies reach nobody.
 #[unsafe(no_mangle)]
 pub extern "C" fn madx_queue_close(queue: OwnedHandle<Queue>) {
-    if let Some(queue) = queue.reclaim() {
-        queue.close();
-        queue.port().remove_handle();
-    }
+    frame::run_to_the_end(|| drop(queue.reclaim().inspect(|queue| queue.close())));
 }

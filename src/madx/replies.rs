@@ -5,10 +5,10 @@
 //! whole table. Otherwise each segment restarts it.
 
 use std::ffi::{c_int, c_uint, c_void};
-use std::sync::Arc;
 
 use super::{base_version, data_pointer, narrow};
 use crate::boundary::{ConstRpcPtr, Handle, Held, Port, io_entry, items, required, status_of};
+use crate::frame;
 use ibmad_engine::address::PortId;
 use ibmad_engine::error::Result;
 use ibmad_engine::memory::{BoxSpace, try_arc};
@@ -46,12 +46,16 @@ pub(super) fn hand_out(
         record_count: reply.record_count,
         owned: reply.data,
     };
-    space.fill(held).into_raw()
+    let reply = space.fill(held).into_raw();
+    // SAFETY: the reply is a box, which nothing else owns until the call has returned it.
+    unsafe { frame::own(reply.cast(), |reply, _| madx_reply_free(reply.cast())) };
+    reply
 }
 
-/// For one call. It is held as a handle is, so that a cancelled thread leaves nothing behind.
+/// Opens a queue for one call. It is held as a handle is, so that a call that never returns leaves
+/// nothing behind.
 fn own_queue(port: Handle<Port>) -> Result<Held<Queue<Umad>>> {
-    Queue::open(Arc::clone(&*port.hold()?)).and_then(try_arc).map(Held::new)
+    port.hold()?.pass_to(Queue::open).and_then(try_arc).map(Held::new)
 }
 
 /// A request of any length, and its data.

@@ -4,21 +4,39 @@
 //! by itself. Transfers move only inside madx_server_next(), so keep calling that.
 
 use std::ffi::{c_int, c_uint, c_void};
-use std::sync::{Arc, Weak};
+use std::sync::{Mutex, PoisonError};
 
 use super::{OMNI_PATH, base_version, data_pointer, narrow, within};
 use crate::boundary::{
-    ConstHandle, Handle, Held, OwnedHandle, Port, entry, io_entry, items, required,
+    ConstHandle, Handle, Held, Holdable, OwnedHandle, Port, io_entry, items, port_entry, required,
 };
+use crate::frame;
 use ibmad_engine::address::PortId;
 use ibmad_engine::error::{Errno, Error, Result};
 use ibmad_engine::field::{IB_SA_COMPMASK_F, IB_SA_MKEY_F};
-use ibmad_engine::memory::{BoxSpace, try_arc};
+use ibmad_engine::memory::{Arc, BoxSpace, try_arc};
 use ibmad_engine::proto::server::{Answer, Incoming, Options, Selection, Selector};
 use ibmad_engine::time::{MILLISECOND, Micros};
 use ibmad_engine::umad::Umad;
 
-pub type Server = ibmad_engine::port::Server<Umad>;
+type OpenServer = ibmad_engine::port::Server<Umad>;
+
+/// `struct madx_server`. Its requests may outlive it, so closing empties it, and a forgotten request
+/// then keeps no descriptor open.
+pub struct Server(Mutex<Option<Arc<OpenServer>>>);
+
+impl Holdable for Server {}
+
+impl Server {
+    fn with_slot<R>(&self, work: impl FnOnce(&mut Option<Arc<OpenServer>>) -> R) -> R {
+        work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn hold_open(&self) -> Result<Held<OpenServer>> {
+        self.with_slot(|open| open.clone()).map(Held::new).ok_or(Error::Closed)
+    }
+}
+
 /// `enum madx_server_option`.
 pub type ServerOption = c_uint;
 
@@ -37,12 +55,11 @@ pub struct HeldRequest {
     data: *const u8,
     size: usize,
     incoming: Incoming,
-    /// Weak, so that a forgotten request keeps no descriptor open.
-    server: Weak<Server>,
+    server: Arc<Server>,
 }
 
 impl HeldRequest {
-    fn new(server: &Arc<Server>, incoming: Incoming) -> Self {
+    fn new(server: Arc<Server>, incoming: Incoming) -> Self {
         let (first, mut from) = (&incoming.first, incoming.from.port_id());
         from.path = first.directed_path().unwrap_or(from.path);
         let is_sa = first.has_sa_header();
@@ -56,7 +73,7 @@ impl HeldRequest {
             sm_key: if is_sa { IB_SA_MKEY_F.get64(first) } else { 0 },
             data: data_pointer(&incoming.data),
             size: incoming.data.len(),
-            server: Arc::downgrade(server),
+            server,
             incoming,
         }
     }
@@ -98,9 +115,8 @@ pub unsafe extern "C" fn madx_server_open(
         let routes = unsafe { items(routes, count) }?;
         let class = (mgmt_class & !OMNI_PATH).try_into()?;
         let selection = Selection::new(base_version(mgmt_class), class, oui, routes)?;
-        let server = try_arc(Server::open(Arc::clone(&*port.hold()?), selection)?)?;
-        server.port().add_handle();
-        Ok(OwnedHandle::new(server))
+        let open = try_arc(port.hold()?.pass_to(|port| OpenServer::open(port, selection))?)?;
+        try_arc(Server(Mutex::new(Some(open)))).map(OwnedHandle::new)
     })
 }
 
@@ -113,7 +129,9 @@ pub extern "C" fn madx_server_set(
     option: ServerOption,
     value: c_uint,
 ) -> c_int {
-    entry(|| server.hold()?.configure(|options| set(options, option, value)).map(|()| 0))
+    port_entry(|| {
+        server.hold()?.hold_open()?.configure(|options| set(options, option, value)).map(|()| 0)
+    })
 }
 
 /// Drives the transfers under way, and returns the next request, for madx_answer() or madx_drop().
@@ -125,8 +143,11 @@ pub extern "C" fn madx_server_set(
 pub extern "C" fn madx_server_next(server: Handle<Server>, timeout_ms: c_int) -> *mut HeldRequest {
     io_entry(|| {
         let server = server.hold()?;
-        let (space, incoming) = server.next(timeout_ms, BoxSpace::new)?;
-        Ok(space.fill(HeldRequest::new(&server, incoming)).into_raw())
+        let (space, incoming) = server.hold_open()?.next(timeout_ms, BoxSpace::new)?;
+        let request = space.fill(HeldRequest::new(server.share(), incoming)).into_raw();
+        // SAFETY: the request is a box, which nothing else owns until the call has returned it.
+        unsafe { frame::own(request.cast(), |request, _| madx_drop(request.cast())) };
+        Ok(request)
     })
 }
 
@@ -137,6 +158,10 @@ pub extern "C" fn madx_server_next(server: Handle<Server>, timeout_ms: c_int) ->
 /// for a bad argument, EMSGSIZE for more than the class can carry, or ENOMEM for want of a copy.
 /// Returns -1, with the request freed, and with ECANCELED if the server is closed or ECOMM if the
 /// device refused the MAD.
+///
+/// It is no cancellation point, so a cleanup handler that covers the call never runs for it, and
+/// the result always says who owns the request. Signals are held back until it ends. After a jump
+/// out of it, the program must not touch the request.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madx_answer(
     request: *mut HeldRequest,
@@ -147,11 +172,11 @@ pub unsafe extern "C" fn madx_answer(
 ) -> c_int {
     // SAFETY: `request` is null or a box from `madx_server_next`, and `data` is null or holds
     // `size` initialised bytes. The request is freed last, because the data may be its own.
-    io_entry(|| unsafe {
+    let answer = || unsafe {
         let held = required(request.as_ref())?;
-        let sent = match held.server.upgrade().map(Held::new) {
-            None => Err(Error::Closed),
-            Some(server) => {
+        let sent = match held.server.hold_open() {
+            Err(closed) => Err(closed),
+            Ok(server) => {
                 let (status, attribute) = (narrow(status)?, narrow(held.attribute)?);
                 let answer = Answer {
                     status,
@@ -167,16 +192,21 @@ pub unsafe extern "C" fn madx_answer(
         // The kernel's own errno could be taken for one that leaves the request alive.
         sent.map(|()| 0)
             .map_err(|error| if error == Error::Closed { error } else { Error::Send(Errno::ECOMM) })
-    })
+    };
+    frame::run_to_the_end(|| io_entry(answer))
 }
 
 /// Frees a request without answering it; NULL is ignored. A repeat then counts as a new request.
+///
+/// It is no cancellation point, and may be called from a cleanup handler.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn madx_drop(request: *mut HeldRequest) {
     if !request.is_null() {
-        // SAFETY: the request is a box from `madx_server_next`, and is not used again.
-        let held = unsafe { Box::from_raw(request) };
-        held.server.upgrade().map(Held::new).inspect(|server| server.forget(&held.incoming));
+        frame::run_to_the_end(|| {
+            // SAFETY: the request is a box from `madx_server_next`, and is not used again.
+            let held = unsafe { Box::from_raw(request) };
+            let _ = held.server.hold_open().map(|server| server.forget(&held.incoming));
+        });
     }
 }
 
@@ -188,7 +218,7 @@ pub unsafe extern "C" fn madx_drop(request: *mut HeldRequest) {
 /// null `server` gives -1 with EINVAL.
 #[unsafe(no_mangle)]
 pub extern "C" fn madx_server_timeout(server: ConstHandle<Server>) -> c_int {
-    io_entry(|| server.hold()?.timeout())
+    io_entry(|| server.hold()?.hold_open()?.timeout())
 }
 
 /// Closes a server and aborts its transfers; NULL is ignored.
@@ -196,8 +226,8 @@ pub extern "C" fn madx_server_timeout(server: ConstHandle<Server>) -> c_int {
 /// Requests that the program holds stay valid, and must still be answered or dropped.
 #[unsafe(no_mangle)]
 pub extern "C" fn madx_server_close(server: OwnedHandle<Server>) {
-    if let Some(server) = server.reclaim() {
-        server.close();
-        server.port().remove_handle();
-    }
+    frame::run_to_the_end(|| {
+        let open = server.reclaim().and_then(|server| server.with_slot(Option::take));
+        open.inspect(|open| open.close());
+    });
 }

@@ -29,7 +29,7 @@ pub extern "C" fn madx_counter_name(index: c_uint) -> *const c_char {
 /// Returns 0 with EINVAL for a null `port` or an index past the last.
 #[unsafe(no_mangle)]
 pub extern "C" fn madx_counter(port: ConstHandle<Port>, index: c_uint) -> u64 {
-    entry(|| required(port.hold()?.counters().get(index as usize)))
+    entry(|| required(port.get()?.counters().get(index as usize)))
 }
 
 /// Returns the port's kind of link, an enum madx_link.

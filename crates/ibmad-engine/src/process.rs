@@ -3,8 +3,22 @@
 //! The engine has no process-wide state. The C library has some, because `mad.h` promises it, and
 //! gives it to its ports through this trait. A Rust program's ports get the default methods.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::SystemTime;
+
 /// The timeout of a request for which nobody has set one.
 pub const DEFAULT_TIMEOUT_MS: i32 = 1000;
+
+/// Tells apart the calls from C that are under way, also those of one thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FrameId(pub usize);
+
+/// Counts the forks that a process has been through.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Forks {
+    pub as_parent: u32,
+    pub as_child: u32,
+}
 
 pub trait Process: Sync {
     /// Returns the timeout for ports that have none of their own.
@@ -21,6 +35,40 @@ pub trait Process: Sync {
     fn most_tries(&self) -> u32 {
         u32::MAX
     }
+
+    fn forks(&self) -> Forks {
+        Forks::default()
+    }
+
+    /// Returns the TID for a request whose reply the program reads itself: the one that it has
+    /// chosen, or a new one for 0.
+    fn tid_for_program(&self, chosen: u64) -> u64 {
+        chosen
+    }
+
+    /// Says whether the program has lately put this TID, of the kind that ports draw, into a packet
+    /// that it sends by itself.
+    fn has_reused_tid(&self, _tid: u32) -> bool {
+        false
+    }
+
+    /// Returns the call from C that this thread is in.
+    fn frame(&self) -> Option<FrameId> {
+        None
+    }
+
+    /// Runs a system call that may take long. Only here can the C library's signal handlers run, and
+    /// one of them may jump out, so the caller holds no lock and no memory of its own.
+    fn wait(&self, system_call: &mut dyn FnMut()) {
+        system_call()
+    }
+}
+
+/// Returns a number to start TIDs from. It differs between processes, also between the children of
+/// one parent, and leaves the program's `random()` alone.
+pub fn first_tid() -> u32 {
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    hasher.hash_one((std::process::id(), SystemTime::now())) as u32
 }
 
 /// A process that has no settings for all of its ports.

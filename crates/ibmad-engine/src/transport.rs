@@ -30,25 +30,40 @@ pub trait Transport {
 
     fn unregister(&self, agent: Agent);
 
-    /// As they are now.
+    /// Returns the port's attributes as they are now.
     fn attributes(&self) -> Option<PortAttributes>;
 
     /// Sends one MAD, with the agent and the timeout in its header, without waiting.
     fn send(&self, packet: &mut Packet) -> Result<()>;
 
     /// Reads one message, and says whether there was one. The timeout is as for `poll`.
+    ///
+    /// A message of several MADs may stay in the device, ahead of all others. The packet then has
+    /// only its first MAD and its length, until [`Self::receive_rest`].
     fn receive(&self, packet: &mut Packet, timeout_ms: i32) -> Result<bool>;
+
+    /// Does the same, but never reads a message while a signal handler can jump out, since the
+    /// message may be another caller's.
+    fn receive_shared(&self, packet: &mut Packet, timeout_ms: i32) -> Result<bool> {
+        self.receive(packet, timeout_ms)
+    }
+
+    /// Reads the message that [`Self::receive`] has left, and says whether it was still there.
+    fn receive_rest(&self, _: &mut Packet) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn is_readable(&self) -> bool {
+        false
+    }
 
     /// Returns once the waker's count is no longer `count`, or earlier. A signal gives
     /// `Error::Interrupted`, which is why this is no condition variable.
     fn sleep(&self, waker: &Self::Waker, count: u32, timeout_ms: i32) -> Result<()>;
 
-    /// Gives the device up before the port's memory can be. All calls fail from then on.
-    fn close(&self) {}
-
     fn now(&self) -> Time;
 
-    /// A cheaper reading of the same clock, which may be a timer tick behind.
+    /// Reads the same clock more cheaply. The result may be a timer tick behind.
     fn recently(&self) -> Time {
         self.now()
     }
@@ -62,7 +77,7 @@ pub trait Transport {
 
 /// What threads sleep on until another wakes them. It keeps no record of who sleeps.
 pub trait Waker: Default {
-    /// How often it has woken.
+    /// Returns how often [`Self::wake_all`] has been called.
     fn count(&self) -> u32;
 
     fn wake_all(&self);

@@ -3,9 +3,9 @@
 mod slab;
 
 use std::ops::{Deref, DerefMut};
-pub use std::sync::Arc;
 
 pub use slab::{Id, Slab};
+pub use triomphe::Arc;
 
 use crate::error::{Error, Result};
 
@@ -15,7 +15,7 @@ pub fn try_with_capacity<T>(capacity: usize) -> Result<Vec<T>> {
     Ok(items)
 }
 
-/// The parts, one after the other.
+/// Returns the parts, one after the other.
 pub fn try_concat<T: Clone>(parts: &[&[T]]) -> Result<Vec<T>> {
     let mut whole = try_with_capacity(parts.iter().map(|part| part.len()).sum())?;
     parts.iter().for_each(|part| whole.extend_from_slice(part));
@@ -28,16 +28,14 @@ pub fn try_filled<T: Clone>(value: T, len: usize) -> Result<Vec<T>> {
     Ok(items)
 }
 
-/// It is never on the stack.
+/// Makes a boxed array that is never on the stack.
 pub fn try_array<T: Clone, const LEN: usize>(value: T) -> Result<Box<[T; LEN]>> {
     try_filled(value, LEN)?.try_into().map_err(|_| Error::NoMemory)
 }
 
-/// `Arc::try_new` is not stable. So this frees a block of the same size first, which `malloc`
-/// keeps for the thread's next request.
+/// The `Arc` is triomphe's, because the standard one has no stable `try_new`.
 pub fn try_arc<T>(value: T) -> Result<Arc<T>> {
-    drop(std::hint::black_box(try_with_capacity::<([usize; 2], T)>(1)?));
-    Ok(Arc::new(value))
+    Arc::try_new(value).map_err(|_| Error::NoMemory)
 }
 
 /// A `Box`, made through a `Vec` because `Box::try_new` is not stable.

@@ -129,7 +129,11 @@ impl<T: Transport> Port<T> {
                 ended => break ended.err(),
             }
         };
-        let (port, transaction) = (&mut caller.port(), &mut *call.transaction);
+        let (thread, transaction) = (caller.thread, &mut *call.transaction);
+        if transaction.tries().made() > 1 || !matches!(error, None | Some(Error::Status(_))) {
+            caller.state().callers.last_to_leave_packets = Some(thread);
+        }
+        let port = &mut caller.port();
         let had_whole_tries =
             transaction.tries().policy().after_silence == AfterSilence::WholeTries;
         match error {

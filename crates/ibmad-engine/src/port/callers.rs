@@ -1,19 +1,21 @@
 //! The calls that are under way on a port, and which of them reads the device.
 //!
-//! A wait may never return. So nothing here points into a caller's stack, and the right to read is
-//! a lease, which the same thread takes over at once, and any other when it is overdue.
+//! A signal handler may interrupt a wait for any length of time, use the port itself, or jump out.
+//! So nothing here points into a caller's stack, and the right to read is a lease, which the same
+//! thread takes over at once, and any other thread when it is overdue.
 
 use crate::error::Result;
 use crate::memory::try_with_capacity;
+use crate::process::FrameId;
 use crate::proto::demux::MailboxId;
 use crate::time::{MILLISECOND, Micros, SECOND, Time};
 use crate::transport::ThreadId;
 
-/// Calls share these by their numbers, and sleep again after a wake-up that was for another.
+/// The number of wakers. Calls share them by their numbers, and sleep again after a wake-up that
+/// was meant for another call.
 pub const WAKERS: usize = u16::BITS as usize;
-/// A thread has more than one call only in a log handler or a signal handler. Past this many, its
-/// oldest is one that it has jumped out of.
-const MOST_NESTED: usize = 4;
+/// There is always room for this many calls, so that a few threads allocate nothing.
+const FEW_CALLS: usize = 4;
 /// Nothing can wake a thread that polls the device, since ibsim ignores a second descriptor (`poll`
 /// in its `umad2sim.c`). So it looks up this often for what other threads have done.
 const POLL_ALONE: Micros = 250 * MILLISECOND;
@@ -36,12 +38,13 @@ impl CallId {
 struct CallRecord {
     id: CallId,
     thread: ThreadId,
+    frame: Option<FrameId>,
     mailbox: MailboxId,
     /// Whether the mailbox lasts only for this call.
     owns_mailbox: bool,
-    /// When its poll or sleep ends, while it is in one.
+    /// While the call polls or sleeps, this is the time at which that ends.
     wait_end: Option<Time>,
-    /// While it sleeps and has not been woken, the timer that it waits for.
+    /// While the call sleeps and has not been woken, this is the timer that it waits for.
     sleeps_for: Option<Time>,
 }
 
@@ -59,19 +62,22 @@ pub struct Callers {
     /// The last two threads that have read, the latest first, each with its last call to do so.
     readers: [Option<(ThreadId, CallId)>; 2],
     shared_until: Time,
-    /// All that came before this has been read. Only timers up to it may fire, so that no request
+    /// Every packet that came before this time has been read. Only timers up to it may fire, so that no request
     /// times out while its reply is waiting.
     drained: Time,
-    /// The earliest timer that waits for `drained`, of those who cannot read.
+    /// The earliest timer of the sleeping callers. They are woken once the device has been found
+    /// empty after it.
     awaited_timer: Time,
-    /// One bit for each waker that is to be woken once the lock is free.
+    /// This has a bit for each waker that is to be woken once the lock is free.
     to_wake: u16,
+    /// The thread whose blocking call last ended with a try unanswered.
+    pub last_to_leave_packets: Option<ThreadId>,
 }
 
 impl Callers {
     pub fn new() -> Result<Self> {
         Ok(Self {
-            records: try_with_capacity(MOST_NESTED)?,
+            records: try_with_capacity(FEW_CALLS)?,
             latest: CallId::default(),
             lease: None,
             readers: [None; 2],
@@ -79,6 +85,7 @@ impl Callers {
             drained: Time::AT_ONCE,
             awaited_timer: Time::NEVER,
             to_wake: 0,
+            last_to_leave_packets: None,
         })
     }
 
@@ -94,29 +101,39 @@ impl Callers {
         std::mem::take(&mut self.to_wake)
     }
 
-    /// The call that must be given up before this thread begins another.
-    pub fn surplus(&self, thread: ThreadId) -> Option<CallId> {
-        let count = || self.records.iter().filter(|call| call.thread == thread).count();
-        (self.records.len() >= MOST_NESTED && count() >= MOST_NESTED)
-            .then(|| self.oldest(thread))?
+    pub fn call_of(&self, frame: FrameId) -> Option<(CallId, ThreadId)> {
+        let call = self.records.iter().find(|call| call.frame == Some(frame))?;
+        Some((call.id, call.thread))
     }
 
-    pub fn oldest(&self, thread: ThreadId) -> Option<CallId> {
-        self.records.iter().find(|call| call.thread == thread).map(|call| call.id)
+    pub fn has_other_thread(&self, thread: ThreadId) -> bool {
+        self.records.iter().any(|call| call.thread != thread)
+    }
+
+    /// Says whether another call is under way, or has lately met one.
+    pub fn are_several(&self, now: Time) -> bool {
+        self.records.len() > 1 || now < self.shared_until
     }
 
     pub fn reserve(&mut self) -> Result<()> {
         Ok(self.records.try_reserve(1)?)
     }
 
-    /// For want of memory a call goes unrecorded. It then wakes by its own timeouts.
-    pub fn begin(&mut self, thread: ThreadId, mailbox: MailboxId, owns_mailbox: bool) -> CallId {
+    /// Records a call. For want of memory it goes unrecorded, and then wakes by its own timeouts.
+    pub fn begin(
+        &mut self,
+        thread: ThreadId,
+        frame: Option<FrameId>,
+        mailbox: MailboxId,
+        owns_mailbox: bool,
+    ) -> CallId {
         self.latest.0 += 1;
         if self.reserve().is_ok() {
             let (id, wait_end, sleeps_for) = (self.latest, None, None);
             self.records.push(CallRecord {
                 id,
                 thread,
+                frame,
                 mailbox,
                 owns_mailbox,
                 wait_end,
@@ -126,7 +143,7 @@ impl Callers {
         self.latest
     }
 
-    /// Returns the mailbox that was only this call's, unless the call has been given up already.
+    /// Ends a call, and returns its mailbox if that was opened for this call alone.
     #[inline]
     pub fn end(&mut self, id: CallId) -> Option<MailboxId> {
         let record = match self.records.iter().rposition(|call| call.id == id) {
@@ -149,7 +166,7 @@ impl Callers {
         }
     }
 
-    /// Takes or renews the lease if it can, and then returns when the poll must end.
+    /// Takes or renews the lease and returns when the poll must end, unless another thread has it.
     pub fn begin_poll(
         &mut self,
         id: CallId,
@@ -233,14 +250,5 @@ impl Callers {
 
     pub fn was_read_by_other(&self, thread: ThreadId, since: CallId) -> bool {
         self.readers.iter().flatten().any(|&(reader, call)| reader != thread && call > since)
-    }
-
-    /// Whether there are calls, and each is a wait that will not return. If this thread is here,
-    /// it has left its own wait, by a jump or for a signal handler that closes the port.
-    pub fn are_all_abandoned(&self, thread: ThreadId, now: Time) -> bool {
-        let is_abandoned = |call: &CallRecord| {
-            call.wait_end.is_some_and(|end| call.thread == thread || now > end + SECOND)
-        };
-        !self.records.is_empty() && self.records.iter().all(is_abandoned)
     }
 }

@@ -3,20 +3,21 @@
 //! Whichever caller is waiting reads, with no lock held, and sorts each packet into its owner's
 //! mailbox. The others sleep until they get mail, or until the reader leaves and wakes a successor.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
 use super::callers::{CallId, Callers, TAKEOVER_DELAY, WAKERS};
 use super::sync::{ContendedGuard, ContendedMutex};
 use crate::counter::{Counter, Counters};
-use crate::error::{Errno, Error, Result};
+use crate::error::Result;
+use crate::memory::TryBox;
+use crate::process::{self, FrameId};
 use crate::proto::demux::{Demux, MailboxId, UNCLAIMED};
 use crate::proto::machine::{Outbox, PortState};
-use crate::proto::tid;
+use crate::proto::messages::notice_for;
+use crate::proto::tid::TidKey;
 use crate::time::{MILLISECOND, Micros, Time};
 use crate::transport::{ThreadId, Transport, Waker};
 use crate::wire::Packet;
 
-/// How long past the end of its wait a reader goes on through other people's packets.
+/// How long past the end of its wait a reader goes on reading the packets of other calls.
 const GRACE: Micros = 10 * MILLISECOND;
 
 /// The transport comes first, as `struct ibmad_port` begins with the descriptor.
@@ -24,9 +25,8 @@ const GRACE: Micros = 10 * MILLISECOND;
 pub struct Dispatcher<T: Transport> {
     pub transport: T,
     pub counters: Counters,
-    state: ContendedMutex<State>,
-    /// The thread that has the lock, or 0.
-    lock_holder: AtomicUsize,
+    /// This is boxed so that moving a port takes little stack, of which callers may have 16 KB.
+    state: TryBox<ContendedMutex<State>>,
     wakers: [T::Waker; WAKERS],
 }
 
@@ -45,86 +45,64 @@ pub struct Caller<'a, T: Transport> {
     id: CallId,
     pub thread: ThreadId,
     pub mailbox: MailboxId,
-    /// Its latest reading of the clock.
+    /// The call's latest reading of the clock.
     pub now: Time,
+}
+
+/// What a wait has brought. Only a wait at [`UNCLAIMED`] ends with one of the last two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    Nothing,
+    Own,
+    /// The packet is for nobody, and has been counted as stale or dropped.
+    Discarded,
+    /// The packet is the start of a long reply, which the program is to read with libibumad.
+    LeftInDevice,
 }
 
 impl<T: Transport> Dispatcher<T> {
     pub fn new(transport: T) -> Result<Self> {
-        let state = State {
-            demux: Demux::new(tid::random())?,
-            outbox: Outbox::new(),
-            callers: Callers::new()?,
-            unbroken_run: (Time::AT_ONCE, 0),
-        };
-        Ok(Self {
-            transport,
-            counters: Counters::default(),
-            state: ContendedMutex::new(state),
-            lock_holder: AtomicUsize::new(0),
-            wakers: Default::default(),
-        })
+        let state = State::boxed(transport.process())?;
+        Ok(Self { transport, counters: Counters::default(), state, wakers: Default::default() })
     }
 
     /// Begins a call at a mailbox, or with none at one that lasts for this call.
-    ///
-    /// It fails in a signal handler that has interrupted this thread under the lock, where it
-    /// would wait for ever.
     pub fn enter(&self, mailbox: Option<MailboxId>) -> Result<Caller<'_, T>> {
-        let thread = self.transport.thread();
-        if self.lock_holder.load(Relaxed) == thread.0 {
-            return Err(Error::Device(Errno::EDEADLK));
-        }
+        let (thread, frame) = (self.transport.thread(), self.transport.process().frame());
         let now = self.transport.recently();
-        let mut state = self.lock(thread);
-        if let Some(surplus) = state.callers.surplus(thread) {
-            state.abandon(now, surplus);
-        }
+        let mut state = self.state.lock();
+        state.demux.notice_fork(process::first_tid);
+        // An earlier call that had its frame in this place has gone, even if nobody has said so.
+        frame.inspect(|&frame| state.abandon_calls(now, frame));
         let own = match mailbox {
             Some(mailbox) => Ok(mailbox),
             None => state.callers.reserve().and_then(|()| state.demux.open_for_call()),
         };
-        let Ok(own) = own else {
-            self.unlock(state);
-            return Err(Error::NoMemory);
-        };
-        let id = state.callers.begin(thread, own, mailbox.is_none());
-        Ok(Caller { dispatcher: self, state: Some(state), id, thread, mailbox: own, now })
-    }
-
-    #[inline]
-    fn lock(&self, thread: ThreadId) -> ContendedGuard<'_, State> {
-        let state = self.state.lock();
-        self.lock_holder.store(thread.0, Relaxed);
-        state
+        match own {
+            Ok(own) => {
+                let id = state.callers.begin(thread, frame, own, mailbox.is_none());
+                Ok(Caller { dispatcher: self, state: Some(state), id, thread, mailbox: own, now })
+            }
+            Err(error) => {
+                self.unlock(state);
+                Err(error)
+            }
+        }
     }
 
     fn unlock(&self, mut state: ContendedGuard<'_, State>) {
         let to_wake = state.callers.take_wakes();
-        self.lock_holder.store(0, Relaxed);
         drop(state);
         if to_wake != 0 {
             self.wake(to_wake);
         }
     }
 
-    /// Gives up all that this thread's calls hold, because it is ending without their return.
-    pub fn abandon_calls(&self) {
-        let Ok(mut caller) = self.enter(Some(UNCLAIMED)) else { return };
-        let (thread, now, state) = (caller.thread, caller.now, caller.state());
-        while let Some(call) = state.callers.oldest(thread) {
-            state.abandon(now, call);
-        }
-    }
-
-    /// Closes the device if only waits that will not return keep the port alive.
-    pub fn close_if_abandoned(&self) {
-        let Ok(mut caller) = self.enter(Some(UNCLAIMED)) else { return };
-        let (id, thread, now) = (caller.id, caller.thread, caller.now);
-        caller.state().callers.end(id);
-        if caller.state().callers.are_all_abandoned(thread, now) {
-            caller.unlocked(|| self.transport.close());
-        }
+    /// Gives up the lease, the TIDs and the mailbox of a call from C that will never return.
+    pub fn abandon_calls(&self, frame: FrameId) {
+        let (now, mut state) = (self.transport.recently(), self.state.lock());
+        state.abandon_calls(now, frame);
+        self.unlock(state);
     }
 
     #[cold]
@@ -135,20 +113,34 @@ impl<T: Transport> Dispatcher<T> {
 }
 
 impl State {
-    #[cold]
-    fn abandon(&mut self, now: Time, call: CallId) {
-        if let Some(mailbox) = self.callers.end(call) {
-            self.demux.abandon(now, mailbox);
+    /// This is not inlined, so that its copies of the state leave the stack before the port's come.
+    #[inline(never)]
+    fn boxed(process: &'static dyn process::Process) -> Result<TryBox<ContendedMutex<Self>>> {
+        TryBox::new(ContendedMutex::new(Self {
+            demux: Demux::in_process(process, process::first_tid())?,
+            outbox: Outbox::new(),
+            callers: Callers::new()?,
+            unbroken_run: (Time::AT_ONCE, 0),
+        }))
+    }
+
+    fn abandon_calls(&mut self, now: Time, frame: FrameId) {
+        while let Some((call, thread)) = self.callers.call_of(frame) {
+            if let Some(mailbox) = self.callers.end(call) {
+                self.demux.abandon(now, mailbox);
+                self.callers.last_to_leave_packets = Some(thread);
+            }
         }
     }
 
     fn note_empty(&mut self, time: Time) {
         self.callers.note_drained(time);
         self.unbroken_run = (time, 0);
+        self.demux.left_in_device = None;
     }
 
-    /// A flood never leaves the device empty. But it is read in order, so after as many packets as
-    /// can have been waiting, those from before the run are through.
+    /// Lets timers fire during a flood, which never leaves the device empty. The device is read in
+    /// order, so after as many packets as it can hold, all that came before them has been read.
     #[inline]
     fn note_packet(&mut self, clock: impl FnOnce() -> Time) {
         let (since, count) = &mut self.unbroken_run;
@@ -165,7 +157,7 @@ impl<T: Transport> Caller<'_, T> {
     pub fn state(&mut self) -> &mut State {
         match &mut self.state {
             Some(state) => state,
-            unlocked => unlocked.insert(self.dispatcher.lock(self.thread)),
+            unlocked => unlocked.insert(self.dispatcher.state.lock()),
         }
     }
 
@@ -175,7 +167,7 @@ impl<T: Transport> Caller<'_, T> {
         }
     }
 
-    /// For work that may take long, call the library, or never return.
+    /// Runs work that may take long, call the library or never return, without the lock or the lease.
     pub fn unlocked<R>(&mut self, work: impl FnOnce() -> R) -> R {
         if let Some(state) = &mut self.state {
             state.callers.hand_over(self.id);
@@ -191,12 +183,13 @@ impl<T: Transport> Caller<'_, T> {
 
     #[inline]
     fn count(&mut self, counter: Counter) {
+        // Counters are not incremented atomically, so only under the lock.
         self.state();
         self.dispatcher.counters.count(counter);
     }
 
     /// Leaves as a cancelled thread does, with its record and its lease in place.
-    #[cfg(all(test, feature = "model-check"))]
+    #[cfg(test)]
     pub fn vanish(mut self) {
         self.unlock();
         std::mem::forget(self);
@@ -214,7 +207,7 @@ impl<T: Transport> Caller<'_, T> {
         passed
     }
 
-    /// The port as this call's machine sees it.
+    /// Returns the port as this call's state machine sees it.
     #[inline]
     pub fn port(&mut self) -> PortState<'_> {
         let (now, mailbox, counters) = (self.now, self.mailbox, &self.dispatcher.counters);
@@ -222,8 +215,8 @@ impl<T: Transport> Caller<'_, T> {
         PortState { now, mailbox, demux, outbox, counters }
     }
 
-    /// The same at the time up to which timers may fire, if `timer` is among them. While there is
-    /// mail none may, since that can be the very reply that the timer is for.
+    /// Returns the port at the time up to which timers may fire, if `timer` is due by then. No timer
+    /// fires while there is mail, since that can be the very reply that the timer is for.
     pub fn port_if_due(&mut self, timer: Time) -> Option<PortState<'_>> {
         let (mailbox, state) = (self.mailbox, self.state());
         let drained = state.callers.drained();
@@ -233,19 +226,26 @@ impl<T: Transport> Caller<'_, T> {
 
     /// Waits for the mailbox's next packet, and says whether it came. Otherwise `timer` may fire,
     /// `deadline` has come, or the caller is to see what other threads have done meanwhile.
-    ///
-    /// A prompt packet costs no reading of the clock.
     pub fn receive(&mut self, packet: &mut Packet, timer: Time, deadline: Time) -> Result<bool> {
-        let (id, thread, mailbox) = (self.id, self.thread, self.mailbox);
+        self.receive_any(packet, timer, deadline).map(|arrival| arrival == Arrival::Own)
+    }
+
+    /// Does the same, and tells `mad_receive_via` also of the packets that it cannot have.
+    pub fn receive_any(
+        &mut self,
+        packet: &mut Packet,
+        timer: Time,
+        deadline: Time,
+    ) -> Result<Arrival> {
+        let (id, thread) = (self.id, self.thread);
         let (mut until, mut first_end) = (timer.min(deadline), None);
         loop {
-            let (now, state) = (self.now, self.state());
-            if let Some(mail) = state.demux.collect(mailbox) {
-                *packet = mail;
-                return Ok(true);
+            if self.collect(packet) == Arrival::Own {
+                return Ok(Arrival::Own);
             }
+            let (now, state) = (self.now, self.state());
             if timer <= state.callers.drained() {
-                return Ok(false);
+                return Ok(Arrival::Nothing);
             }
             let Some(end) = state.callers.begin_poll(id, thread, now, until) else {
                 state.callers.await_timer(timer);
@@ -255,11 +255,9 @@ impl<T: Transport> Caller<'_, T> {
             if !self.read(packet, end)? {
                 return Ok(self.collect(packet));
             }
-            if self.sort(packet) {
-                return Ok(true);
-            }
-            if self.read_clock() >= until + GRACE {
-                return Ok(false);
+            let arrival = self.sort(packet)?;
+            if arrival != Arrival::Nothing || self.read_clock() >= until + GRACE {
+                return Ok(arrival);
             }
         }
     }
@@ -268,7 +266,8 @@ impl<T: Transport> Caller<'_, T> {
     #[cold]
     pub fn sleep(&mut self, timer: Time, deadline: Time) -> Result<()> {
         let (id, now, dispatcher) = (self.id, self.now, self.dispatcher);
-        // Never for long: a reader that has gone wakes nobody, and a cancelled thread must notice.
+        // The sleep is short, because a reader that is held up in a signal handler wakes nobody, and
+        // because a thread notices only afterwards that it has been cancelled.
         let end = deadline.min(now + TAKEOVER_DELAY);
         if end <= now {
             return Ok(());
@@ -284,54 +283,87 @@ impl<T: Transport> Caller<'_, T> {
         slept
     }
 
-    fn collect(&mut self, packet: &mut Packet) -> bool {
+    fn collect(&mut self, packet: &mut Packet) -> Arrival {
         let mailbox = self.mailbox;
-        self.state().demux.collect(mailbox).map(|mail| *packet = mail).is_some()
+        let Some(mail) = self.state().demux.collect(mailbox) else { return Arrival::Nothing };
+        *packet = mail;
+        Arrival::Own
     }
 
     fn read(&mut self, packet: &mut Packet, end: Time) -> Result<bool> {
         let (id, began, transport) = (self.id, self.now, &self.dispatcher.transport);
+        let State { callers, demux, .. } = self.state();
+        let is_shared = callers.are_several(began) || demux.has_several_owners();
         self.unlock();
-        let arrived = transport.receive(packet, end.poll_timeout(began));
+        let arrived = match is_shared {
+            true => transport.receive_shared(packet, end.poll_timeout(began)),
+            false => transport.receive(packet, end.poll_timeout(began)),
+        };
+        // A prompt packet costs no reading of the clock.
         let now = if arrived == Ok(true) { began } else { self.read_clock() };
         let state = self.state();
         state.callers.end_wait(id);
         match arrived {
             Ok(true) => state.note_packet(|| transport.now()),
-            // Not `now`: the process may have been stopped since the poll ended.
+            // The process may have been stopped since the poll ended, so `now` can be too late.
             Ok(false) => state.note_empty(end.min(now)),
             Err(_) => {}
         }
         arrived
     }
 
-    /// Says whether a packet that has been read is this call's, and delivers it if not.
-    fn sort(&mut self, packet: &mut Packet) -> bool {
-        let (own, dispatcher, state) = (self.mailbox, self.dispatcher, self.state());
-        dispatcher.counters.count(Counter::Received);
-        let owner = state.demux.sort(packet);
-        if owner != Ok(own) {
-            self.deliver(owner, packet);
+    /// Finds the owner of a packet that has been read, and delivers it if that is another call.
+    fn sort(&mut self, packet: &mut Packet) -> Result<Arrival> {
+        let (own, now, demux) = (self.mailbox, self.now, &mut self.state().demux);
+        let is_long_reply = demux.is_new_long_reply(packet);
+        let is_unread = packet.is_long() && packet.long.is_empty();
+        if is_long_reply && is_unread && own == UNCLAIMED {
+            let _ = demux.sort(packet);
+            demux.left_in_device = Some(TidKey::of(&packet.mad));
+            return Ok(Arrival::LeftInDevice);
         }
-        owner == Ok(own)
+        demux.left_in_device = None;
+        if is_unread {
+            self.unlock();
+            if !self.dispatcher.transport.receive_rest(packet)? {
+                return Ok(Arrival::Nothing);
+            }
+        }
+        self.count(Counter::Received);
+        let demux = &mut self.state().demux;
+        let is_foreign = own != UNCLAIMED && demux.is_for_other_process(now, packet);
+        let owner = match demux.sort(packet) {
+            Ok(UNCLAIMED) if is_foreign => Err(Counter::Stale),
+            // The reply was in this call's way. The program must not wait for it without end.
+            Err(Counter::Dropped) if is_long_reply && !is_foreign => {
+                self.count(Counter::Dropped);
+                *packet = notice_for(packet);
+                Ok(UNCLAIMED)
+            }
+            owner => owner,
+        };
+        Ok(match owner {
+            Ok(mailbox) if mailbox == own => Arrival::Own,
+            Ok(mailbox) => {
+                self.deliver(mailbox, packet);
+                Arrival::Nothing
+            }
+            Err(reason) => {
+                self.count(reason);
+                if own == UNCLAIMED { Arrival::Discarded } else { Arrival::Nothing }
+            }
+        })
     }
 
     #[cold]
-    fn deliver(&mut self, owner: Result<MailboxId, Counter>, packet: &mut Packet) {
-        let (dispatcher, state) = (self.dispatcher, self.state());
-        let delivered = match owner {
-            Ok(mailbox) => {
-                packet.stored = Some(dispatcher.transport.now());
-                state.callers.wake_owners(mailbox);
-                let mail = std::mem::replace(packet, Packet::empty());
-                state.demux.deliver(mailbox, mail).map(|()| mailbox)
-            }
-            Err(reason) => Err(reason),
-        };
-        match delivered {
-            Ok(UNCLAIMED) => dispatcher.counters.count(Counter::Stored),
-            Ok(_) => {}
-            Err(reason) => dispatcher.counters.count(reason),
+    fn deliver(&mut self, mailbox: MailboxId, packet: &mut Packet) {
+        packet.stored = Some(self.dispatcher.transport.now());
+        let state = self.state();
+        state.callers.wake_owners(mailbox);
+        match state.demux.deliver(mailbox, std::mem::replace(packet, Packet::empty())) {
+            Ok(()) if mailbox == UNCLAIMED => self.count(Counter::Stored),
+            Ok(()) => {}
+            Err(reason) => self.count(reason),
         }
     }
 }

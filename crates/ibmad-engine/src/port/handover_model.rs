@@ -10,6 +10,7 @@ use loom::thread;
 
 use super::dispatcher::Dispatcher;
 use crate::error::{Error, Result};
+use crate::process::{FrameId, Process};
 use crate::proto::demux::{MailboxId, Owner, UNCLAIMED, WantedTid};
 use crate::time::Time;
 use crate::transport::{PortAttributes, ThreadId, Transport, Waker};
@@ -33,7 +34,21 @@ impl Waker for Count {
     }
 }
 
-/// Its packets are replies to these TIDs. All are there from the start.
+fn thread_number() -> usize {
+    static THREADS: AtomicUsize = AtomicUsize::new(1);
+    loom::thread_local!(static NUMBER: usize = THREADS.fetch_add(1, Relaxed));
+    NUMBER.with(|number| *number)
+}
+
+struct OneFramePerThread;
+
+impl Process for OneFramePerThread {
+    fn frame(&self) -> Option<FrameId> {
+        Some(FrameId(thread_number()))
+    }
+}
+
+/// The device's packets are replies to these TIDs. All are there from the start.
 struct Device(Mutex<VecDeque<u64>>);
 
 impl Transport for Device {
@@ -76,9 +91,11 @@ impl Transport for Device {
     }
 
     fn thread(&self) -> ThreadId {
-        static THREADS: AtomicUsize = AtomicUsize::new(1);
-        loom::thread_local!(static ID: ThreadId = ThreadId(THREADS.fetch_add(1, Relaxed)));
-        ID.with(|id| *id)
+        ThreadId(thread_number())
+    }
+
+    fn process(&self) -> &'static dyn Process {
+        &OneFramePerThread
     }
 }
 
@@ -148,7 +165,7 @@ fn a_reader_that_is_cancelled_strands_nobody() {
         assert_eq!(caller.receive(&mut Packet::empty(), Time::NEVER, Time::NEVER), Ok(true));
         caller.vanish();
         let threads = spawn_waiters(&dispatcher, &[Time::NEVER; 2]);
-        dispatcher.abandon_calls();
+        dispatcher.abandon_calls(FrameId(thread_number()));
         threads.into_iter().for_each(|thread| thread.join().unwrap());
     });
 }

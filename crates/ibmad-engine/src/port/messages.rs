@@ -1,20 +1,18 @@
 //! Single packets, for programs that pair requests and replies themselves.
 
 use super::Port;
+use super::dispatcher::Arrival;
 use crate::address::PortId;
 use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::field::IB_SA_COMPMASK_F;
 use crate::proto::demux::UNCLAIMED;
-use crate::proto::tid::{self, TidKey};
-use crate::time::{self, MILLISECOND, Micros, Time};
+use crate::proto::messages::{Reception, Situation, turn_into_response};
+use crate::proto::tid::TidKey;
 use crate::transport::Transport;
-use crate::wire::{BaseVersion, Class, Packet, Request, method, response, rmpp};
-
-const LATE: Micros = 20 * MILLISECOND;
+use crate::wire::{Packet, Request, rmpp};
 
 impl<T: Transport> Port<T> {
-    /// Sends once. The reply, or a timeout notice, is left for [`Self::receive`].
+    /// Sends a request once. The reply, or a timeout notice, is left for [`Self::receive`].
     pub fn send(
         &self,
         request: &mut Request,
@@ -22,66 +20,62 @@ impl<T: Transport> Port<T> {
         rmpp: Option<&rmpp::Header>,
         data: &[u8],
     ) -> Result<()> {
-        let tid = tid::chosen_by_program(request.tid);
+        let tid = self.transport().process().tid_for_program(request.tid);
         let mut packet = Packet::empty();
         self.compose(&mut packet, &Request { tid, ..*request }, to, rmpp, data)?;
         request.tid = tid;
         packet.header.timeout_ms = self.settings.timeout_ms(request.timeout_ms);
         self.tell(Event::Posting(&packet));
         let mut caller = self.dispatcher.enter(Some(UNCLAIMED))?;
+        // If the program has read the last long reply, the next may have the same TID.
+        if caller.state().demux.left_in_device.is_some()
+            && !caller.unlocked(|| self.transport().is_readable())
+        {
+            caller.state().demux.left_in_device = None;
+        }
         if !packet.mad.is_response() {
-            let port = caller.port();
-            port.demux.reserve_for_program(port.now, TidKey::of(&packet.mad));
+            let (port, key) = (caller.port(), TidKey::of(&packet.mad));
+            port.demux.reserve_for_program(port.now, key, packet.header.timeout_ms);
         }
         caller.send(&mut packet)
     }
 
-    /// The next packet that no call has claimed.
+    /// Waits for the next packet that no call has claimed. After `Error::MoreThanOneMad`, `packet`
+    /// has the start of a reply that is still in the device.
     pub fn receive(&self, packet: &mut Packet, timeout_ms: i32) -> Result<()> {
-        let timeout_ms = self.settings.timeout_ms(timeout_ms);
         let mut caller = self.dispatcher.enter(Some(UNCLAIMED))?;
-        let deadline = caller.read_clock() + time::from_timeout(timeout_ms);
+        let mut wait = Reception::new(caller.read_clock(), self.settings.timeout_ms(timeout_ms));
         loop {
-            // A wait that ends this late was stopped, and its packet may have come meanwhile. Then
-            // the time is up only when the device has been read once more.
-            let (began, is_late) = (caller.now, caller.now > deadline + LATE);
-            let (timer, until) =
-                if is_late { (began, Time::NEVER) } else { (Time::NEVER, deadline) };
-            if caller.receive(packet, timer, until)? {
-                return Ok(());
-            }
-            if is_late || (deadline..=deadline + LATE).contains(&caller.now) {
-                return Err(if timeout_ms == 0 { Error::NotYet } else { Error::Silence });
+            let (timer, deadline) = wait.next_read(caller.now);
+            match caller.receive_any(packet, timer, deadline)? {
+                Arrival::Own => return Ok(()),
+                Arrival::LeftInDevice => return Err(Error::MoreThanOneMad),
+                Arrival::Discarded => {
+                    let (now, thread, state) = (caller.read_clock(), caller.thread, caller.state());
+                    let situation = Situation {
+                        awaited_until: state.demux.program_waits_until(),
+                        is_shared: state.callers.has_other_thread(thread),
+                        expects_leftovers: state.callers.last_to_leave_packets == Some(thread),
+                    };
+                    wait.handle_discarded(now, packet, situation);
+                }
+                Arrival::Nothing => {
+                    if let Some(outcome) = wait.handle_nothing(caller.now) {
+                        return outcome.map(|notice| *packet = notice);
+                    }
+                }
             }
         }
     }
 
     /// Turns a received request into its response, and sends that to `to` or else back.
     pub fn respond(&self, packet: &mut Packet, to: Option<&mut PortId>, status: u16) -> Result<()> {
-        let Packet { header, mad, .. } = packet;
-        let (class, asked) = (mad.class(), mad.method());
-        match to {
-            None => header.route = header.route.reversed(class),
-            Some(to) => {
-                response::fill_in_qp(to, class);
-                header.route.aim(class, to)?;
-                if class == Class::DIRECTED_SMP {
-                    response::set_return_path(mad, &to.path)
-                        .inspect_err(|_| self.tell(Event::BadHopCount(to.path.hop_count)))?;
-                }
-            }
+        let class = packet.mad.class();
+        if let Some(to) = to.as_deref() {
+            self.warn_of_bad_route(class, to);
         }
-        response::from_request(mad, BaseVersion::InfiniBand, status);
-        // A Send has no response method, and this call has always cleared the mask.
-        if asked == method::SEND {
-            mad.set_method(asked);
-        }
-        if class == Class::SA {
-            IB_SA_COMPMASK_F.set64(mad, 0);
-        }
-        header.agent = self.agent(class);
-        // With a timeout the kernel would wait for a reply to the response, and leave a notice.
-        header.timeout_ms = 0;
+        turn_into_response(packet, to, status)?;
+        packet.header.agent = self.agent(class);
         self.tell(Event::Posting(packet));
         self.dispatcher.enter(Some(UNCLAIMED))?.send(packet)
     }

@@ -15,8 +15,8 @@ mod services;
 pub mod settings;
 mod sync;
 mod tables;
-
-use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
+#[cfg(all(test, not(feature = "model-check")))]
+mod tests;
 
 use agents::Agents;
 use dispatcher::Dispatcher;
@@ -29,11 +29,13 @@ use crate::address::PortId;
 use crate::counter::Counters;
 use crate::error::Result;
 use crate::event::{Event, Listener};
+use crate::process::FrameId;
 pub use crate::proto::local::LinkLayer;
 use crate::transport::Transport;
 use crate::wire::{Class, Packet, Request, rmpp};
 
-/// It begins with its transport, as `struct ibmad_port` begins with the descriptor.
+/// A port begins with its transport, as the C library's `struct ibmad_port` begins with the
+/// descriptor. The device closes when the port is dropped, which is after its last call has ended.
 #[repr(C)]
 pub struct Port<T: Transport> {
     dispatcher: Dispatcher<T>,
@@ -41,8 +43,6 @@ pub struct Port<T: Transport> {
     agents: Agents,
     local: LocalCache,
     listener: Listener,
-    /// How many the program has yet to close: the port itself, and its queues and servers.
-    handles: AtomicUsize,
 }
 
 impl<T: Transport> Port<T> {
@@ -53,7 +53,6 @@ impl<T: Transport> Port<T> {
             agents: Agents::new()?,
             local: LocalCache::default(),
             listener,
-            handles: AtomicUsize::new(1),
         })
     }
 
@@ -69,21 +68,15 @@ impl<T: Transport> Port<T> {
         (self.listener)(&event);
     }
 
-    pub fn add_handle(&self) {
-        self.handles.fetch_add(1, AcqRel);
+    /// Gives up what a call from C holds of the port, because that call will never return.
+    pub fn abandon_calls(&self, frame: FrameId) {
+        self.dispatcher.abandon_calls(frame);
     }
 
-    /// The device closes when the port is dropped, after the last call. But a call that a signal
-    /// handler has jumped out of never lets go, and must not keep it open.
-    pub fn remove_handle(&self) {
-        if self.handles.fetch_sub(1, AcqRel) == 1 {
-            self.dispatcher.close_if_abandoned();
+    fn warn_of_bad_route(&self, class: Class, to: &PortId) {
+        if class == Class::DIRECTED_SMP && to.path.hops().is_err() {
+            self.tell(Event::BadHopCount(to.path.hop_count));
         }
-    }
-
-    /// This thread is ending inside a call.
-    pub fn abandon_calls(&self) {
-        self.dispatcher.abandon_calls();
     }
 
     /// Lays a request out in an empty packet, ready to send.
@@ -95,9 +88,7 @@ impl<T: Transport> Port<T> {
         rmpp: Option<&rmpp::Header>,
         data: &[u8],
     ) -> Result<()> {
-        if request.class == Class::DIRECTED_SMP && to.path.hops().is_err() {
-            self.tell(Event::BadHopCount(to.path.hop_count));
-        }
+        self.warn_of_bad_route(request.class, to);
         packet.header.agent = self.agent(request.class);
         packet.header.route.aim(request.class, to)?;
         request.emit(&mut packet.mad.0, &to.path, data)?;

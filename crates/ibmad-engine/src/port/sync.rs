@@ -9,7 +9,7 @@ pub use contended::MutexGuard as ContendedGuard;
 use loom::sync as contended;
 pub use parking_lot::Mutex;
 
-/// For the one lock that threads meet at. parking_lot queues its waiters in a table for the whole
+/// The type of the one lock that threads meet at. parking_lot queues its waiters in a table for the whole
 /// process, which it allocates on first use, and whose own locks a `fork` can catch. This one is a
 /// bare futex.
 pub struct ContendedMutex<T>(contended::Mutex<T>);
@@ -19,7 +19,8 @@ impl<T> ContendedMutex<T> {
         Self(contended::Mutex::new(value))
     }
 
-    /// It cannot be poisoned, since a panic aborts.
+    /// Poisoning is ignored. No code of the program's runs under this lock, so its panics leave the
+    /// state whole, and a destructor that runs during one must still be able to lock.
     pub fn lock(&self) -> ContendedGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::claims::Claims;
+use super::posted::PostedRequests;
 use super::retired::{Outstanding, RetiredTids};
 use super::rmpp;
 use super::send_quota::SendQuota;
@@ -11,8 +12,9 @@ use super::tid::{TidKey, TidSequence};
 use crate::counter::Counter;
 use crate::error::Result;
 use crate::memory::{Id, Slab};
+use crate::process::{Forks, Process, Stateless};
 use crate::time::Time;
-use crate::wire::{COMMON_HEADER, Class, Packet, Served};
+use crate::wire::{BaseVersion, COMMON_HEADER, Class, Packet, Served};
 
 /// How many packets a mailbox holds, besides those that its owner has asked for.
 pub const MAILBOX_LIMIT: usize = 4096;
@@ -34,9 +36,9 @@ pub struct Owner {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WantedTid {
     Fresh,
-    /// This one, unless the reply to an earlier request could then pass for its own.
+    /// The request keeps this TID, unless the reply to an earlier request could then pass for its own.
     IfSafe(u64),
-    /// This one, unless another request holds it: the program runs a transfer under it.
+    /// The program runs a transfer under this TID, so the request keeps it unless another holds it.
     Continued(u64),
 }
 
@@ -47,7 +49,7 @@ struct Mailbox {
     load: usize,
 }
 
-/// A server's claim to requests. One of `mad_register_server_via` has the mailbox [`UNCLAIMED`].
+/// A server's claim to requests. A server from `mad_register_server_via` has the mailbox [`UNCLAIMED`].
 struct Subscription {
     class: Class,
     served: Served,
@@ -58,16 +60,27 @@ pub struct Demux {
     pub quota: SendQuota,
     pub silent_peers: SilentPeers,
     mailboxes: Slab<Mailbox>,
-    /// Kept for the next blocking call, which then needs no memory.
+    /// This mailbox is kept for the next blocking call, which then needs no memory.
     spare: Option<MailboxId>,
     claims: Claims<Owner>,
     tids: TidSequence,
     retired: RetiredTids,
+    posted: PostedRequests,
     subscriptions: Vec<Subscription>,
+    /// The long reply that the program has been told to read with libibumad.
+    pub left_in_device: Option<TidKey>,
+    process: &'static dyn Process,
+    forks_at_open: Forks,
+    /// The value of [`Forks::as_child`] when the TIDs last started afresh.
+    generation: u32,
 }
 
 impl Demux {
     pub fn new(first_tid: u32) -> Result<Self> {
+        Self::in_process(&Stateless, first_tid)
+    }
+
+    pub fn in_process(process: &'static dyn Process, first_tid: u32) -> Result<Self> {
         let mut demux = Self {
             quota: SendQuota::new()?,
             silent_peers: SilentPeers::default(),
@@ -76,11 +89,31 @@ impl Demux {
             claims: Claims::new()?,
             tids: TidSequence::starting_at(first_tid),
             retired: RetiredTids::new()?,
+            posted: PostedRequests::default(),
             subscriptions: Vec::new(),
+            left_in_device: None,
+            process,
+            forks_at_open: process.forks(),
+            generation: process.forks().as_child,
         };
         demux.open()?;
         demux.spare = Some(demux.open()?);
         Ok(demux)
+    }
+
+    /// Starts the TIDs afresh in the child of a fork. Children would otherwise all draw the same
+    /// ones, and one could get the reply that an earlier child has left in the descriptor.
+    #[inline]
+    pub fn notice_fork(&mut self, first_tid: impl FnOnce() -> u32) {
+        let generation = self.process.forks().as_child;
+        if std::mem::replace(&mut self.generation, generation) != generation {
+            self.tids.restart(first_tid());
+        }
+    }
+
+    /// Says whether the port has a queue, a server or more than one blocking call.
+    pub fn has_several_owners(&self) -> bool {
+        self.mailboxes.len() > 2
     }
 
     pub fn open(&mut self) -> Result<MailboxId> {
@@ -92,7 +125,7 @@ impl Demux {
         self.mailboxes.remove(mailbox.0);
     }
 
-    /// For the time of one blocking call.
+    /// Opens a mailbox for the time of one blocking call.
     #[inline]
     pub fn open_for_call(&mut self) -> Result<MailboxId> {
         self.spare.take().map_or_else(|| self.open(), Ok)
@@ -116,7 +149,8 @@ impl Demux {
             }
             owner.mailbox != mailbox
         });
-        self.close(mailbox);
+        while self.collect(mailbox).is_some() {}
+        self.close_after_call(mailbox);
     }
 
     /// Gives back the memory that a mailbox's owner needed while it was busy.
@@ -162,7 +196,9 @@ impl Demux {
         };
         loop {
             let key = TidKey::new(class, tid);
-            let is_safe = is_continued || !self.retired.may_be_answered(now, key);
+            let is_safe = is_continued
+                || !(self.retired.may_be_answered(now, key)
+                    || self.posted.may_be_answered(now, key));
             if is_safe && self.claims.owner(key).is_none() {
                 return self.claims.insert(key, owner).map(|()| tid);
             }
@@ -187,11 +223,43 @@ impl Demux {
     }
 
     /// Keeps requests off the TID of one that the program sends with `mad_send_via`.
-    pub fn reserve_for_program(&mut self, now: Time, key: TidKey) {
-        self.retired.reserve_for_program(now, key);
+    pub fn reserve_for_program(&mut self, now: Time, key: TidKey, timeout_ms: i32) {
+        self.retired.forget(key);
+        self.posted.note_sent(now, key, timeout_ms);
     }
 
-    /// The mailbox that a packet belongs in, or the counter under which it is thrown away.
+    /// Returns the time until which the program may be waiting for a reply to `mad_send_via`.
+    pub fn program_waits_until(&self) -> Time {
+        self.posted.awaited_until()
+    }
+
+    fn is_stale(&self, key: TidKey) -> bool {
+        self.retired.owns(key, |tid| self.process.has_reused_tid(tid))
+    }
+
+    /// Says whether this is a reply to the program that is too long for `mad_receive_via`, and that
+    /// the program has not been told of.
+    pub fn is_new_long_reply(&self, packet: &Packet) -> bool {
+        let key = TidKey::of(&packet.mad);
+        packet.is_long()
+            && packet.mad.base_version() == BaseVersion::InfiniBand
+            && packet.mad.is_response()
+            && self.left_in_device != Some(key)
+            && self.claims.owner(key).is_none()
+            && !self.is_stale(key)
+    }
+
+    /// Says whether a packet is likely to answer another process, which shares the descriptor since
+    /// a fork. Such a packet is not worth keeping for `mad_receive_via`.
+    pub fn is_for_other_process(&self, now: Time, packet: &Packet) -> bool {
+        let key = TidKey::of(&packet.mad);
+        self.process.forks() != self.forks_at_open
+            && packet.is_timeout_notice() != packet.mad.is_response()
+            && !self.posted.may_be_answered(now, key)
+            && !self.process.has_reused_tid(key.tid())
+    }
+
+    /// Returns the mailbox that a packet belongs in, or the counter under which it is thrown away.
     pub fn sort(&mut self, packet: &Packet) -> Result<MailboxId, Counter> {
         if packet.len < COMMON_HEADER {
             return Err(Counter::Dropped);
@@ -206,11 +274,13 @@ impl Demux {
             if let Some(owner) = self.claims.owner(key) {
                 return Ok(owner.mailbox);
             }
-            if self.retired.absorb(key, !is_notice) {
+            if self.is_stale(key) {
+                self.retired.settle(key);
                 return Err(Counter::Stale);
             }
+            self.posted.note_arrival(key, !is_notice);
         }
-        // A server's are requests, and its own responses when they bounce.
+        // A server gets requests, and its own responses when they bounce.
         match if is_notice == is_response { self.server_of(packet) } else { UNCLAIMED } {
             UNCLAIMED if packet.is_long() => Err(Counter::Dropped),
             _ if packet.is_several_mads() => Err(Counter::Dropped),
@@ -218,7 +288,7 @@ impl Demux {
         }
     }
 
-    /// Goes by content, because ibsim reports wrong agents and ignores methods and OUIs
+    /// Finds a packet's server by its content, because ibsim reports wrong agents and ignores methods and OUIs
     /// (`__receiver` in its `umad2sim.c`).
     fn server_of(&self, packet: &Packet) -> MailboxId {
         let of_class = || self.subscriptions.iter().filter(|it| it.class == packet.mad.class());
@@ -231,7 +301,8 @@ impl Demux {
         self.mailboxes[mailbox.0].load = load;
     }
 
-    /// The most packets that all owners together have asked for, and a mailbox's worth of others.
+    /// Returns the most packets that can be waiting in the device: those that all owners together
+    /// have asked for, and as many others as a mailbox holds.
     pub fn most_awaited(&self) -> usize {
         capacity(self.mailboxes.iter().map(|(_, mailbox)| mailbox.load).sum())
     }

@@ -6,6 +6,8 @@ pub mod class;
 pub mod demux;
 pub mod local;
 pub mod machine;
+pub mod messages;
+pub mod posted;
 pub mod queue;
 pub mod resolve;
 mod retired;

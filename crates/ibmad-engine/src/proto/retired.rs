@@ -2,17 +2,17 @@
 
 use rustc_hash::FxHashMap;
 
-use super::tid::{self, TidKey};
+use super::tid::TidKey;
 use crate::error::Result;
 use crate::memory::try_array;
 use crate::time::{Micros, SECOND, Time};
 
 /// A duplicate of a reply is known as such for this many further requests.
 const RECENT: usize = 1024;
-/// Longer than a peer keeps a request, or goes on with a transfer (`recv_timeout_handler` in
+/// A TID is remembered for longer than a peer keeps a request, or goes on with a transfer (`recv_timeout_handler` in
 /// Linux's `mad_rmpp.c` gives up after 40 seconds).
-const LIFETIME: Micros = 60 * SECOND;
-/// As many as one queue can have in flight. Past it, all are forgotten.
+pub const LIFETIME: Micros = 60 * SECOND;
+/// One queue can have this many requests in flight. Past this number, all TIDs are forgotten.
 const MOST_UNSETTLED: usize = 1 << 17;
 
 /// What has been sent under one TID, and has not come back.
@@ -27,13 +27,11 @@ pub struct Outstanding {
 #[derive(Clone, Copy)]
 struct Unsettled {
     in_kernel: u32,
-    /// Whether the program sent it with `mad_send_via`, and so reads what comes back.
-    is_programs: bool,
     expiry: Time,
 }
 
 pub struct RetiredTids {
-    /// The latest that the port drew, each in the place that its low bits name. None is 0.
+    /// The latest TIDs that the port drew, each in the place that its low bits name. A free place has 0.
     recent: Box<[u32; RECENT]>,
     unsettled: FxHashMap<TidKey, Unsettled>,
     /// How many `unsettled` may hold before the expired ones are looked for.
@@ -61,16 +59,16 @@ impl RetiredTids {
         }
         // A drawn TID never goes out again, so its unanswered sends can mislead nobody.
         if left.in_kernel > 0 || (left.unanswered > 0 && !was_drawn) {
-            self.remember(now, key, left.in_kernel, false);
+            self.remember(now, key, left.in_kernel);
         }
     }
 
-    /// The program sends a request, and will read the reply itself.
-    pub fn reserve_for_program(&mut self, now: Time, key: TidKey) {
+    /// Forgets a TID that the program takes over for a request of its own.
+    pub fn forget(&mut self, key: TidKey) {
         if self.is_recent(key.tid()) {
             self.recent[key.tid() as usize % RECENT] = 0;
         }
-        self.remember(now, key, 1, true);
+        self.unsettled.remove(&key);
     }
 
     /// Whether a reply to an earlier request may still come under this key.
@@ -78,23 +76,26 @@ impl RetiredTids {
         !self.unsettled.is_empty() && self.unsettled.get(&key).is_some_and(|left| now < left.expiry)
     }
 
-    /// Takes a reply or timeout notice that no request has claimed, and says whether it belongs to
-    /// one that has ended. If not, it is the program's.
-    pub fn absorb(&mut self, key: TidKey, is_reply: bool) -> bool {
+    /// Says whether a packet under this key belongs to a request that has ended. One under a TID that
+    /// the program `has_reused` in a packet of its own does so only while the kernel owes it.
+    pub fn owns(&self, key: TidKey, has_reused: impl FnOnce(u32) -> bool) -> bool {
+        self.unsettled.get(&key).is_some_and(|left| left.in_kernel > 0)
+            || (self.is_recent(key.tid()) && !has_reused(key.tid()))
+    }
+
+    /// Notes that the kernel has passed on a reply or a timeout notice under this key.
+    pub fn settle(&mut self, key: TidKey) {
         let is_recent = self.is_recent(key.tid());
-        if let Some(left) = self.unsettled.get_mut(&key).filter(|left| left.in_kernel > 0) {
-            left.in_kernel -= 1;
-            let is_programs = left.is_programs;
-            if left.in_kernel == 0 && (is_recent || (is_programs && is_reply)) {
+        if let Some(left) = self.unsettled.get_mut(&key) {
+            left.in_kernel = left.in_kernel.saturating_sub(1);
+            if left.in_kernel == 0 && is_recent {
                 self.unsettled.remove(&key);
             }
-            return !is_programs;
         }
-        is_recent && !tid::is_in_programs_packet(key.tid())
     }
 
     #[cold]
-    fn remember(&mut self, now: Time, key: TidKey, in_kernel: u32, is_programs: bool) {
+    fn remember(&mut self, now: Time, key: TidKey, in_kernel: u32) {
         if self.unsettled.len() >= self.purge_at {
             self.unsettled.retain(|_, left| now < left.expiry);
             if self.unsettled.len() >= MOST_UNSETTLED {
@@ -103,8 +104,7 @@ impl RetiredTids {
             self.purge_at = (2 * self.unsettled.len()).clamp(64, MOST_UNSETTLED);
         }
         if self.unsettled.try_reserve(1).is_ok() {
-            self.unsettled
-                .insert(key, Unsettled { in_kernel, is_programs, expiry: now + LIFETIME });
+            self.unsettled.insert(key, Unsettled { in_kernel, expiry: now + LIFETIME });
         }
     }
 }
@@ -120,16 +120,24 @@ mod tests {
         TidKey::new(Class::PERFORMANCE, tid)
     }
 
+    impl RetiredTids {
+        fn absorb(&mut self, key: TidKey) -> bool {
+            let is_stale = self.owns(key, |_| false);
+            self.settle(key);
+            is_stale
+        }
+    }
+
     #[test]
     fn duplicates_of_a_drawn_tid_are_absorbed_until_its_place_is_taken() {
         let mut retired = RetiredTids::new().unwrap();
         retired.retire(NOW, key(0x8000_0007), true, Outstanding::default());
-        assert!(retired.absorb(key(0x8000_0007), true) && retired.absorb(key(0x8000_0007), true));
+        assert!(retired.absorb(key(0x8000_0007)) && retired.absorb(key(0x8000_0007)));
         for other in [key(7), key(0x8000_0407), key(0)] {
-            assert!(!retired.absorb(other, true), "{other:?}");
+            assert!(!retired.absorb(other), "{other:?}");
         }
         retired.retire(NOW, key(0x8000_0407), true, Outstanding::default());
-        assert!(!retired.absorb(key(0x8000_0007), true));
+        assert!(!retired.absorb(key(0x8000_0007)));
     }
 
     #[test]
@@ -138,10 +146,7 @@ mod tests {
         retired.retire(NOW, key(1), false, Outstanding::default());
         retired.retire(NOW, key(2), false, Outstanding { in_kernel: 1, unanswered: 1 });
         retired.retire(NOW, key(3), false, Outstanding { in_kernel: 0, unanswered: 1 });
-        assert_eq!(
-            [1, 2, 2, 3].map(|tid| retired.absorb(key(tid), false)),
-            [false, true, false, false]
-        );
+        assert_eq!([1, 2, 2, 3].map(|tid| retired.absorb(key(tid))), [false, true, false, false]);
         assert_eq!(
             [1, 2, 3].map(|tid| retired.may_be_answered(NOW, key(tid))),
             [false, true, true]
@@ -155,11 +160,9 @@ mod tests {
     #[test]
     fn what_the_program_sends_is_its_own_even_under_a_tid_that_the_port_drew() {
         let mut retired = RetiredTids::new().unwrap();
-        retired.retire(NOW, key(0x8000_0009), true, Outstanding::default());
-        retired.reserve_for_program(NOW, key(0x8000_0009));
-        assert!(retired.may_be_answered(NOW, key(0x8000_0009)));
-        assert_eq!([(); 2].map(|()| retired.absorb(key(0x8000_0009), true)), [false; 2]);
-        assert!(!retired.may_be_answered(NOW, key(0x8000_0009)));
+        retired.retire(NOW, key(0x8000_0009), true, Outstanding { in_kernel: 1, unanswered: 1 });
+        retired.forget(key(0x8000_0009));
+        assert!(!retired.absorb(key(0x8000_0009)));
     }
 
     #[test]

@@ -47,8 +47,9 @@ fn run(seed: u64, conditions: Conditions, next_tid: fn(u64) -> u64) -> (Vec<Resu
             outcomes.push(call(&network, &port, limits, &query, &mut tid));
         }
         if next_tid(0) == 0 {
-            let late = port.receive(&mut Packet::empty(), 1);
-            assert!(late.is_err(), "a late reply reached the program");
+            let mut late = Packet::empty();
+            let is_reply = port.receive(&mut late, 1).is_ok() && !late.is_timeout_notice();
+            assert!(!is_reply, "a late reply reached the program");
         }
     });
     (outcomes, network.now().0)

@@ -1,16 +1,21 @@
-//! Finding devices. Even sysfs is read through libibumad, because ibsim fakes it only there.
+//! Finding devices. libibumad is asked rather than sysfs, because ibsim fakes sysfs only for it.
 
-use std::ffi::{CStr, c_char, c_void};
-use std::fmt;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::fmt::{self, Write};
+use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use nix::fcntl::{OFlag, open};
+use nix::sys::stat::{Mode, fstat, major, minor};
+use nix::unistd::read;
 
 use super::{Refusal, ffi};
 use crate::memory::try_filled;
-use crate::text::Lossy;
+use crate::text::{Line, Lossy};
 
 /// A longer name is cut, and is still too long for any device (`IB_DEVICE_NAME_MAX` in Linux).
 const DEVICE_NAME_SIZE: usize = 80;
-/// Terminated.
+/// A device's name, with its terminator.
 type DeviceName = [u8; DEVICE_NAME_SIZE];
 
 fn device_name(name: &CStr) -> DeviceName {
@@ -33,8 +38,8 @@ pub struct Pair {
     pub gsi: Option<PortName>,
 }
 
-/// Looked up at run time, so that one binary serves old and new libibumad. Threads that come at
-/// once each look, so that none waits for another.
+/// Looks the function up at run time, so that one binary serves old and new libibumad. Threads that
+/// come at once each look, so that none waits for another.
 fn pair_lookup() -> Option<ffi::FindPair> {
     const UNKNOWN: *mut c_void = std::ptr::dangling_mut();
     static SYMBOL: AtomicPtr<c_void> = AtomicPtr::new(UNKNOWN);
@@ -53,9 +58,9 @@ fn pair_lookup() -> Option<ffi::FindPair> {
     }
 }
 
-/// Every device, each with a port that it has.
+/// Returns the name of one port of every device.
 pub(super) fn all() -> impl Iterator<Item = PortName> {
-    // Small threads have no stack for them. Without memory, libibumad would find none either.
+    // A small thread has no stack for the names. Without memory, libibumad would find none either.
     let mut names = try_filled([0; ffi::NAME_SIZE], 64).unwrap_or_default();
     let count = match names.len() {
         0 => 0,
@@ -77,7 +82,7 @@ impl fmt::Display for PortName {
 }
 
 impl PortName {
-    /// Of no port.
+    /// The name of no port.
     pub const NONE: Self = Self { device: Some([0; DEVICE_NAME_SIZE]), number: 0 };
 
     pub fn new(device: Option<&CStr>, number: i32) -> Self {
@@ -101,7 +106,49 @@ impl PortName {
         CStr::from_bytes_until_nul(self.device.as_ref()?).ok()
     }
 
-    /// With the device and the number that libibumad chooses where this leaves them open.
+    /// Returns the name of the port that libibumad has opened under this name. Having libibumad
+    /// choose again takes hundreds of system calls, so that is the last resort.
+    pub(super) fn opened_as(&self, descriptor: c_int) -> Self {
+        if self.device.is_some() && self.number != 0 {
+            return self.clone();
+        }
+        let found = Self::of_device_file(descriptor).or_else(|| self.of_only_device());
+        found.or_else(|| self.chosen()).unwrap_or_else(|| self.clone())
+    }
+
+    /// Asks the kernel which port a descriptor is for (`sysfs-class-infiniband` in Linux's ABI
+    /// documents). A simulator's descriptor is no device file.
+    fn of_device_file(descriptor: c_int) -> Option<Self> {
+        // SAFETY: the descriptor has just been opened, and only its number is passed on.
+        let status = fstat(unsafe { BorrowedFd::borrow_raw(descriptor) }).ok()?;
+        if status.st_mode & libc::S_IFMT != libc::S_IFCHR {
+            return None;
+        }
+        let read_line = |file: &str| {
+            let (major, minor) = (major(status.st_rdev), minor(status.st_rdev));
+            let path =
+                Line::<64>::new(|text| _ = write!(text, "/sys/dev/char/{major}:{minor}/{file}"));
+            // SAFETY: a `Line` is terminated, and this one outlives the path.
+            let path = unsafe { CStr::from_ptr(path.as_ptr()) };
+            let file = open(path, OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty()).ok()?;
+            let mut line = [0; DEVICE_NAME_SIZE];
+            let len = read(file, &mut line).ok()?.checked_sub(1)?;
+            line[len] = 0;
+            Some((line, len))
+        };
+        let ((device, _), (number, digits)) = (read_line("ibdev")?, read_line("port")?);
+        Self::found(&device, std::str::from_utf8(&number[..digits]).ok()?.parse().ok()?)
+    }
+
+    /// Under a simulator with one device, libibumad has nothing else to choose.
+    fn of_only_device(&self) -> Option<Self> {
+        let mut names = [[0; ffi::NAME_SIZE]; 2];
+        // SAFETY: there is room for two names.
+        let count = unsafe { ffi::umad_get_cas_names(names.as_mut_ptr(), 2) };
+        Self::found(&names[0], self.number).filter(|_| count == 1)
+    }
+
+    /// Returns the name with the device and the number that libibumad chooses where it has none.
     pub(super) fn chosen(&self) -> Option<Self> {
         self.info().and_then(|info| Self::found(&info.device, info.number))
     }

@@ -76,6 +76,7 @@ unsafe extern "C" {
     pub safe fn umad_init() -> c_int;
     pub safe fn umad_size() -> usize;
     pub safe fn umad_close_port(descriptor: c_int) -> c_int;
+    pub safe fn umad_poll(descriptor: c_int, timeout_ms: c_int) -> c_int;
     pub safe fn umad_unregister(descriptor: c_int, agent: c_int) -> c_int;
     pub safe fn umad_register(
         descriptor: c_int,

@@ -27,50 +27,51 @@ impl Umad {
         }
     }
 
-    /// Reads the message that a buffer of one MAD was refused for. Until that is done it blocks all
-    /// others (`copy_recv_mad` in Linux's `user_mad.c`). After ENOSPC, `packet` has its head and
-    /// `length` is its length. After EINVAL not even its first MAD has fitted.
+    /// Reads the message for whose very first MAD a buffer of 256 bytes was too small, which the
+    /// kernel says with EINVAL (`copy_recv_mad` in Linux's `user_mad.c`).
     #[cold]
-    pub(super) fn receive_long(
-        &self,
-        packet: &mut Packet,
-        mut cause: Errno,
-        mut length: c_int,
-    ) -> Result<bool> {
-        if cause == Errno::EINVAL {
-            length = BaseVersion::OmniPath.max_mad_size() as c_int;
+    pub(super) fn receive_large_mad(&self, packet: &mut Packet) -> Result<bool> {
+        let len = BaseVersion::OmniPath.max_mad_size();
+        self.receive_into(try_filled(0, FULL_HEADER + len)?, packet)
+    }
+
+    /// Reads the message whose start and length are in `packet`. Until that is done it blocks all
+    /// others.
+    #[cold]
+    pub(super) fn receive_long(&self, packet: &mut Packet) -> Result<bool> {
+        match try_filled(0, FULL_HEADER + packet.len.max(MAD_SIZE)) {
+            // If the program has read the message itself, a still longer one may be next.
+            Ok(bytes) => Ok(self.receive_into(bytes, packet)? && packet.bytes().is_ok()),
+            // The message's request fails with ENOMEM, and the port goes on.
+            Err(_) => self.discard_unread().map(|()| true),
         }
-        loop {
-            let len = (length as usize).max(MAD_SIZE);
-            let Ok(mut bytes) = try_filled(0u8, FULL_HEADER + len) else {
-                // Its request fails with ENOMEM, and the port goes on.
-                packet.len = len;
-                return if cause == Errno::ENOSPC {
-                    self.discard_unread().map(|()| true)
-                } else {
-                    Err(Error::NoMemory)
-                };
-            };
-            let start = bytes.as_mut_ptr();
-            // SAFETY: `bytes` has room for a header and `length` bytes, and at least for one MAD.
-            let (received, buffer) = unsafe {
-                (
-                    checked(|| ffi::umad_recv(self.descriptor(), start.cast(), &mut length, 0)),
-                    Buffer::at(start.cast()),
-                )
-            };
-            *packet = Packet { len: length as usize, ..buffer.packet() };
-            match received {
-                Ok(_) if packet.is_long() => {
+    }
+
+    /// Reads into a buffer that holds a header and at least one MAD. Of a message that does not fit,
+    /// `packet` gets only the start and the length.
+    fn receive_into(&self, mut bytes: Vec<u8>, packet: &mut Packet) -> Result<bool> {
+        assert!(bytes.len() >= FULL_HEADER + MAD_SIZE);
+        let (start, mut length) = (bytes.as_mut_ptr(), (bytes.len() - FULL_HEADER) as c_int);
+        // SAFETY: `bytes` has room for a header and `length` bytes, and at least for one MAD.
+        let (received, buffer) = unsafe {
+            (
+                checked(|| ffi::umad_recv(self.descriptor(), start.cast(), &mut length, 0)),
+                Buffer::at(start.cast()),
+            )
+        };
+        *packet = Packet { len: length as usize, ..buffer.packet() };
+        match received {
+            Ok(_) => {
+                if packet.is_long() {
                     bytes.drain(..buffer.mad().addr() - start.addr());
                     bytes.truncate(packet.len);
                     packet.long = bytes;
-                    return Ok(true);
                 }
-                Ok(_) => return Ok(true),
-                Err(Errno::ENOSPC) if cause == Errno::EINVAL => cause = Errno::ENOSPC,
-                Err(errno) => return nothing_or_error(errno),
+                self.record_arrival(packet);
+                Ok(true)
             }
+            Err(Errno::ENOSPC) => Ok(true),
+            Err(errno) => nothing_or_error(errno),
         }
     }
 
@@ -79,7 +80,7 @@ impl Umad {
     /// had. Replies that were waiting are lost, and asked for again.
     fn discard_unread(&self) -> Result<()> {
         let agents = self.agents.lock();
-        // First, so that the port is kept if no other can be had.
+        // The new descriptor is opened first, so that the old one is kept if there is no other.
         let mut opened = [CLOSED; MOST_GAPS + 1];
         opened[0] = self.open_again().ok_or(Error::NoMemory)?;
         let old = self.descriptor.swap(CLOSED, Relaxed);

@@ -30,18 +30,18 @@ use crate::time::{SECOND, Time};
 use crate::transport::{PortAttributes, ThreadId, Transport};
 use crate::wire::{Agent, MAD_SIZE, Packet, Registration, UmadHeader};
 
-/// In place of a descriptor.
+/// This stands in for the descriptor while the port is being opened again.
 const CLOSED: c_int = -1;
-/// On one descriptor (`ib_umad_reg_agent` in Linux's `user_mad.c`).
+/// The most agents that one descriptor can have (`ib_umad_reg_agent` in Linux's `user_mad.c`).
 const MOST_AGENTS: usize = 32;
 
 /// The descriptor comes first, as in the C library's `struct ibmad_port`, where some programs read it.
 #[repr(C)]
 pub struct Umad {
     descriptor: AtomicI32,
-    /// The port's own, even when libibumad would now choose another by default.
+    /// The name of this very port, even when libibumad would now choose another by default.
     name: PortName,
-    /// By their numbers.
+    /// The registered agents, indexed by their numbers.
     agents: Mutex<Vec<Option<Registration>>>,
     capture: Option<Capture>,
     pub process: &'static dyn Process,
@@ -77,9 +77,9 @@ fn checked(call: impl FnOnce() -> c_int) -> Result<c_int, Errno> {
 /// Why libibumad could not find or open a port.
 #[derive(Clone, Copy, Debug)]
 pub struct Refusal {
-    /// Its result, as an `errno`.
+    /// The result of libibumad's call, as an `errno`.
     pub code: Errno,
-    /// What it left in `errno`, which is what programs have always seen.
+    /// What that call left in `errno`, which is what programs have always seen.
     pub error: Error,
 }
 
@@ -104,9 +104,7 @@ impl Umad {
         // SAFETY: the name is null or a C string.
         let descriptor =
             Refusal::check(|| unsafe { ffi::umad_open_port(name.device_pointer(), name.number) })?;
-        let is_whole = name.device.is_some() && name.number != 0;
-        let chosen = if is_whole { None } else { name.chosen() };
-        Ok(Self::with_descriptor(descriptor, chosen.unwrap_or_else(|| name.clone())))
+        Ok(Self::with_descriptor(descriptor, name.opened_as(descriptor)))
     }
 
     /// Stands in for a port that could not be opened. As in the C library, its descriptor is
@@ -167,12 +165,21 @@ impl Umad {
         .map_err(Error::Send)
     }
 
+    /// Runs a system call with this timeout, as a wait of the process unless the timeout is 0.
+    fn waiting<R>(&self, timeout_ms: i32, mut system_call: impl FnMut() -> R) -> R {
+        let mut result = None;
+        if timeout_ms != 0 {
+            self.process.wait(&mut || result = Some(system_call()));
+        }
+        result.unwrap_or_else(system_call)
+    }
+
     fn own_name(&self) -> (*const c_char, c_int) {
         (self.name.device_pointer(), self.name.number)
     }
 }
 
-/// For work that passes cancellation points with files or memory in its hands.
+/// Runs work that passes cancellation points while it holds files or memory.
 pub fn without_cancellation<R>(work: impl FnOnce() -> R) -> R {
     const DISABLE: c_int = 1;
     let (mut before, mut ignored) = (0, 0);
@@ -182,8 +189,8 @@ pub fn without_cancellation<R>(work: impl FnOnce() -> R) -> R {
     result
 }
 
-/// For work under a lock of the whole process: no signal handler runs in it either, so none can jump
-/// out of it or call the library.
+/// Runs work that takes a lock of the whole process. No signal handler runs meanwhile, so none can
+/// jump out of the work or call the library.
 #[cold]
 #[inline(never)]
 fn uninterrupted<R>(work: impl FnOnce() -> R) -> R {
@@ -204,8 +211,7 @@ fn file_size_limit() -> u64 {
 
 fn nothing_or_error(errno: Errno) -> Result<bool> {
     match errno {
-        // ENOSPC: the program read the long message itself, and another has taken its place.
-        Errno::ETIMEDOUT | Errno::EAGAIN | Errno::ENOSPC => Ok(false),
+        Errno::ETIMEDOUT | Errno::EAGAIN => Ok(false),
         Errno::EINTR => Err(Error::Interrupted),
         _ => Err(Error::Receive(errno)),
     }
@@ -258,7 +264,7 @@ impl Transport for Umad {
     }
 
     fn send(&self, packet: &mut Packet) -> Result<()> {
-        // Taken first, because another thread may record the reply before this one goes on.
+        // The time is taken first, because another thread may record the reply before this one goes on.
         let when = self.capture.as_ref().map(|_| SystemTime::now());
         if packet.is_long() {
             self.send_long(packet)?;
@@ -275,39 +281,50 @@ impl Transport for Umad {
 
     fn receive(&self, packet: &mut Packet, timeout_ms: i32) -> Result<bool> {
         let (descriptor, mut length) = (self.descriptor(), MAD_SIZE as c_int);
-        // Before the wait, which may never return.
+        // The last message is freed before the wait, which may never return.
         (packet.long, packet.stored) = (Vec::new(), None);
         let received = buffer::lend(packet, |umad| {
-            // SAFETY: `lend` gives a buffer of one MAD.
-            checked(|| unsafe { ffi::umad_recv(descriptor, umad, &mut length, timeout_ms) })
+            self.waiting(timeout_ms, || {
+                // SAFETY: `lend` gives a buffer of one MAD.
+                checked(|| unsafe { ffi::umad_recv(descriptor, umad, &mut length, timeout_ms) })
+            })
         });
         match received {
             Ok(_) => {
                 packet.len = (length.max(0) as usize).min(MAD_SIZE);
-                if packet.len < MAD_SIZE {
-                    packet.mad[packet.len..].fill(0);
-                }
+                packet.mad[packet.len..].fill(0);
+                self.record_arrival(packet);
+                Ok(true)
             }
-            Err(cause @ (Errno::ENOSPC | Errno::EINVAL)) => {
-                if !without_cancellation(|| self.receive_long(packet, cause, length))? {
-                    return Ok(false);
-                }
+            // The buffer has the first MAD (`copy_recv_mad` in Linux's `user_mad.c`).
+            Err(Errno::ENOSPC) if length > MAD_SIZE as c_int => {
+                packet.len = length as usize;
+                Ok(true)
             }
-            Err(errno) => return nothing_or_error(errno),
+            Err(Errno::EINVAL) => without_cancellation(|| self.receive_large_mad(packet)),
+            Err(errno) => nothing_or_error(errno),
         }
-        self.record_arrival(packet);
-        Ok(true)
+    }
+
+    fn receive_shared(&self, packet: &mut Packet, timeout_ms: i32) -> Result<bool> {
+        packet.long = Vec::new();
+        let poll = || checked(|| ffi::umad_poll(self.descriptor(), timeout_ms));
+        match if timeout_ms == 0 { Ok(0) } else { self.waiting(timeout_ms, poll) } {
+            Ok(_) => self.receive(packet, 0),
+            Err(errno) => nothing_or_error(errno),
+        }
+    }
+
+    fn receive_rest(&self, packet: &mut Packet) -> Result<bool> {
+        without_cancellation(|| self.receive_long(packet))
+    }
+
+    fn is_readable(&self) -> bool {
+        ffi::umad_poll(self.descriptor(), 0) == 0
     }
 
     fn sleep(&self, waker: &Self::Waker, count: u32, timeout_ms: i32) -> Result<()> {
-        waker.sleep(count, timeout_ms)
-    }
-
-    fn close(&self) {
-        match self.descriptor.swap(CLOSED, Relaxed) {
-            ..0 => {}
-            descriptor => _ = without_cancellation(|| ffi::umad_close_port(descriptor)),
-        }
+        self.waiting(timeout_ms, || waker.sleep(count, timeout_ms))
     }
 
     fn now(&self) -> Time {
@@ -336,7 +353,11 @@ fn read_clock(clock: ClockId) -> Time {
 
 impl Drop for Umad {
     fn drop(&mut self) {
-        self.close();
-        without_cancellation(|| self.capture = None);
+        without_cancellation(|| {
+            if self.descriptor() >= 0 {
+                ffi::umad_close_port(self.descriptor());
+            }
+            self.capture = None;
+        });
     }
 }

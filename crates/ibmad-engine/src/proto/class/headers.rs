@@ -2,7 +2,6 @@
 
 use crate::address::DrPath;
 use crate::error::{Error, Result};
-use crate::proto::tid;
 use crate::wire::{Class, Request, Sink, rmpp};
 
 pub struct Headers<'a> {
@@ -12,17 +11,16 @@ pub struct Headers<'a> {
 }
 
 impl<'a> Headers<'a> {
-    /// Draws a TID if the request has none. Fails for a directed SMP with no route that can be sent.
+    /// Fails for a directed SMP with no route that can be sent.
     #[inline]
     pub fn new(
-        mut request: Request,
+        request: Request,
         path: Option<&'a DrPath>,
         rmpp: Option<rmpp::Header>,
     ) -> Result<Self> {
         if request.class == Class::DIRECTED_SMP {
             path.ok_or(Error::Invalid)?.hops()?;
         }
-        request.tid = tid::chosen_by_program(request.tid);
         let rmpp = rmpp.filter(|_| !request.class.is_smp());
         Ok(Self { request, path: path.unwrap_or(&DrPath::LOCAL), rmpp })
     }

@@ -140,12 +140,12 @@ fn each_notation_says_what_is_left_to_look_up() {
 fn a_programs_own_packet_gets_its_oui_and_rmpp_header_after_the_data() {
     let segment = Some(super::data(0, 2, 0));
     let built = |class, rmpp| {
-        let request = Request { oui: 0x1405, ..get(class) };
+        let request = Request { oui: 0x1405, tid: 7, ..get(class) };
         let (headers, mut mad) =
             (Headers::new(request, Some(&DrPath::LOCAL), rmpp).unwrap(), Mad::ZERO);
         headers.emit_before_data(&mut mad.0).unwrap();
         headers.emit_after_data(&mut mad.0);
-        assert!(mad.class() == class && mad.tid() != 0);
+        assert!(mad.class() == class && mad.tid() == 7);
         (mad[31], mad[39])
     };
     assert_eq!(built(Class::SA, None), (0, 0));

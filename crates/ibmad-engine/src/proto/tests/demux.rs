@@ -2,15 +2,22 @@
 
 use super::{ms, notice, packet};
 use crate::counter::Counter;
+use crate::process::Process;
 use crate::proto::demux::{Demux, MailboxId, Owner, UNCLAIMED, WantedTid};
 use crate::proto::retired::Outstanding;
-use crate::proto::tid::{self, TidKey};
+use crate::proto::tid::TidKey;
 use crate::wire::{BaseVersion, Class, Packet, Served, method};
 
 const CLASS: Class = Class(0x30);
 
 fn with_mailboxes() -> (Demux, [MailboxId; 2]) {
-    let mut demux = Demux::new(0x700).unwrap();
+    struct ReusesTheThirdTid;
+    impl Process for ReusesTheThirdTid {
+        fn has_reused_tid(&self, tid: u32) -> bool {
+            tid == 0x8000_0702
+        }
+    }
+    let mut demux = Demux::in_process(&ReusesTheThirdTid, 0x700).unwrap();
     let mailboxes = [(); 2].map(|()| demux.open().unwrap());
     (demux, mailboxes)
 }
@@ -48,6 +55,7 @@ fn replies_to_an_abandoned_call_reach_nobody_and_other_claims_stay() {
     let (mut demux, [first, second]) = with_mailboxes();
     claim(&mut demux, first, WantedTid::IfSafe(7));
     claim(&mut demux, second, WantedTid::IfSafe(8));
+    demux.deliver(first, reply(7)).unwrap();
     demux.abandon(ms(0), first);
     assert_eq!([7, 8].map(|tid| demux.sort(&reply(tid))), [Err(Counter::Stale), Ok(second)]);
     assert_eq!(demux.deliver(first, reply(7)), Err(Counter::Stale));
@@ -59,13 +67,12 @@ fn the_program_gets_the_replies_to_what_it_sends_itself() {
     let (mut demux, [mailbox, _]) = with_mailboxes();
     let tids = [(); 3].map(|()| claim(&mut demux, mailbox, WantedTid::Fresh));
     tids.iter().for_each(|&tid| demux.release(ms(0), CLASS, tid, Outstanding::default()));
-    demux.reserve_for_program(ms(0), TidKey::new(CLASS, tids[1]));
-    tid::chosen_by_program(tids[2]);
+    demux.reserve_for_program(ms(0), TidKey::new(CLASS, tids[1]), 1000);
     let sorted = tids.map(|tid| demux.sort(&reply(tid)));
     assert_eq!(sorted, [Err(Counter::Stale), Ok(UNCLAIMED), Ok(UNCLAIMED)]);
 
     // A slow peer may answer even after the timeout notice.
-    demux.reserve_for_program(ms(0), TidKey::new(CLASS, 7));
+    demux.reserve_for_program(ms(0), TidKey::new(CLASS, 7), 1000);
     assert_eq!(demux.sort(&notice(packet(CLASS, method::GET, 2, 7))), Ok(UNCLAIMED));
     assert_ne!(claim(&mut demux, mailbox, WantedTid::IfSafe(7)), 7);
 }
@@ -106,10 +113,4 @@ fn a_mailbox_holds_a_window_for_each_request_and_4096_packets_more() {
     assert_eq!(demux.collect(first), Some(reply(0)));
     demux.close(first);
     assert_eq!(demux.collect(first), None);
-}
-
-#[test]
-fn ports_begin_at_different_tids() {
-    let starts = [(); 3].map(|()| tid::random());
-    assert!(starts[0] != starts[1] || starts[1] != starts[2]);
 }
