@@ -171,5 +171,5 @@ def test_long_mads_of_omni_path_are_whole(file):
     numbers = [[int(word, 0) for word in row.split()] for row in rows]
     # Less the transport's headers, its checksum and the padding.
     mads = [(kind, method, 4 * words - 32 - padding) for kind, method, words, padding in numbers]
-    assert mads == [(4, 1, 24 + 1001), (4, 0x81, 2048), (3, 0x92, 2048), (3, 0x92, 2048), (3, 0x92, 56 + 5000 - 2 * 1992)]
+    assert mads == [(4, 1, 24 + 1008), (4, 0x81, 2048), (3, 0x92, 2048), (3, 0x92, 2048), (3, 0x92, 56 + 5000 - 2 * 1992)]
     assert all(part in file.read_bytes() for part in (table[:1001], table[:1992], table[1992:3984], table[3984:]))

@@ -191,7 +191,7 @@ SCENARIO(long_mads_of_omni_path)
 	uint8_t whole[56 + 5000] = { 0x80, IB_SA_CLASS, 0x80, IB_MAD_METHOD_GET_TABLE_RESPONSE, [17] = 0x77, [24] = 1, IB_RMPP_TYPE_DATA, 3, [31] = 1 };
 	memcpy(whole + 56, table(), 5000);
 	fake_inject(mad_rpc_portid(port), &(ib_mad_addr_t){ .qpn = htonl(1), .lid = htons(9) }, whole, sizeof whole, 0);
-	FAILS(mad_receive_via(NULL, 100, port), NULL, ETIMEDOUT);
+	EQUAL(umad_status(mad_receive_via(guarded(320), 100, port)), ETIMEDOUT);
 	show_bytes("table", table(), 5000);
 }
 

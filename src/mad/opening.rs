@@ -1,7 +1,7 @@
 //! The steps of opening a port, with the warning that each failure has always had.
 //!
 //! They pass cancellation points with descriptors and memory in their hands, so a thread is not
-//! cancelled in them.
+//! cancelled in them. Some are not inlined, so that only one of them at a time takes stack.
 
 use std::ffi::{CStr, c_int};
 
@@ -87,6 +87,7 @@ impl Opening<'_> {
     }
 
     /// Prints the usual warning for a failure, under the entry point's name.
+    #[inline(never)]
     pub fn warn(&self, tag: &str, FailedStep(step, error): FailedStep) -> Error {
         match step {
             OpenStep::Classes(count) => say!(Warning, tag, "too many classes {count} requested"),
@@ -137,6 +138,7 @@ impl Opening<'_> {
         without_cancellation(|| failure().inspect(|it| say!(Warning, "libibmad", "{it}")));
     }
 
+    #[inline(never)]
     fn prepare(&self) -> Result<&[c_int], FailedStep> {
         let classes =
             self.classes.map_err(|count| FailedStep(OpenStep::Classes(count), Error::Invalid))?;
@@ -169,15 +171,20 @@ impl Opening<'_> {
 }
 
 fn open(name: &PortName) -> Result<Arc<Port>, Refusal> {
+    open_device(name).and_then(port_on)
+}
+
+#[inline(never)]
+fn open_device(name: &PortName) -> Result<Umad, Refusal> {
     let mut device = Umad::open(name)?;
     environment::with_capture_name(|file| {
         environment::capture_limit().inspect(|&size| device.capture_to(file, size));
     });
-    port_on(device)
+    Ok(device)
 }
 
+#[inline(never)]
 fn port_on(mut device: Umad) -> Result<Arc<Port>, Refusal> {
-    // This is not inlined, so that its copies of the port take no stack while that is being made.
     #[inline(never)]
     fn share(port: Result<Port>) -> Result<Arc<Port>, Refusal> {
         port.and_then(try_arc).map_err(|_| Refusal::NO_MEMORY)
@@ -186,6 +193,7 @@ fn port_on(mut device: Umad) -> Result<Arc<Port>, Refusal> {
     share(Port::new(device, report::event))
 }
 
+#[inline(never)]
 fn add_client(port: &Port, class: c_int) -> Result<(), FailedStep> {
     let added = Class::try_from(class).and_then(|known| {
         register_client(class, known.usual_rmpp_version(), |client| port.register(client))

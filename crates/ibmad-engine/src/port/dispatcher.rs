@@ -25,10 +25,12 @@ const GRACE: Micros = 10 * MILLISECOND;
 pub struct Dispatcher<T: Transport> {
     pub transport: T,
     pub counters: Counters,
-    /// This is boxed so that moving a port takes little stack, of which callers may have 16 KB.
-    state: TryBox<ContendedMutex<State>>,
+    state: SharedState,
     wakers: [T::Waker; WAKERS],
 }
+
+/// The state is boxed so that moving a port takes little stack, of which callers may have 16 KB.
+pub type SharedState = TryBox<ContendedMutex<State>>;
 
 pub struct State {
     pub demux: Demux,
@@ -61,9 +63,8 @@ pub enum Arrival {
 }
 
 impl<T: Transport> Dispatcher<T> {
-    pub fn new(transport: T) -> Result<Self> {
-        let state = State::boxed(transport.process())?;
-        Ok(Self { transport, counters: Counters::default(), state, wakers: Default::default() })
+    pub fn new(transport: T, state: SharedState) -> Self {
+        Self { transport, counters: Counters::default(), state, wakers: Default::default() }
     }
 
     /// Begins a call at a mailbox, or with none at one that lasts for this call.
@@ -113,9 +114,8 @@ impl<T: Transport> Dispatcher<T> {
 }
 
 impl State {
-    /// This is not inlined, so that its copies of the state leave the stack before the port's come.
     #[inline(never)]
-    fn boxed(process: &'static dyn process::Process) -> Result<TryBox<ContendedMutex<Self>>> {
+    pub fn new(process: &'static dyn process::Process) -> Result<SharedState> {
         TryBox::new(ContendedMutex::new(Self {
             demux: Demux::in_process(process, process::first_tid())?,
             outbox: Outbox::new(),

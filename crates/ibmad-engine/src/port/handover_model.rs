@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use loom::sync::{Condvar, Mutex};
 use loom::thread;
 
-use super::dispatcher::Dispatcher;
+use super::dispatcher::{Dispatcher, State};
 use crate::error::{Error, Result};
 use crate::process::{FrameId, Process};
 use crate::proto::demux::{MailboxId, Owner, UNCLAIMED, WantedTid};
@@ -100,7 +100,8 @@ impl Transport for Device {
 }
 
 fn dispatcher(replies: &[u64]) -> Arc<Dispatcher<Device>> {
-    Arc::new(Dispatcher::new(Device(Mutex::new(replies.iter().copied().collect()))).unwrap())
+    let device = Device(Mutex::new(replies.iter().copied().collect()));
+    Arc::new(Dispatcher::new(device, State::new(&OneFramePerThread).unwrap()))
 }
 
 fn claim(dispatcher: &Dispatcher<Device>, tid: u64) -> MailboxId {

@@ -19,7 +19,7 @@ mod tables;
 mod tests;
 
 use agents::Agents;
-use dispatcher::Dispatcher;
+use dispatcher::{Dispatcher, SharedState, State};
 use local::LocalCache;
 pub use queue::Queue;
 pub use server::Server;
@@ -46,11 +46,19 @@ pub struct Port<T: Transport> {
 }
 
 impl<T: Transport> Port<T> {
+    /// The state and the port are made by functions that are not inlined, so that their copies are
+    /// not on the stack at the same time.
     pub fn new(transport: T, listener: Listener) -> Result<Self> {
+        let state = State::new(transport.process())?;
+        Self::with_state(transport, state, listener)
+    }
+
+    #[inline(never)]
+    fn with_state(transport: T, state: SharedState, listener: Listener) -> Result<Self> {
         Ok(Self {
-            settings: Settings::new(transport.process()),
-            dispatcher: Dispatcher::new(transport)?,
             agents: Agents::new()?,
+            settings: Settings::new(transport.process()),
+            dispatcher: Dispatcher::new(transport, state),
             local: LocalCache::default(),
             listener,
         })
