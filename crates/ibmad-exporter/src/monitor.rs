@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
-use ibmad::{ErrorKind, Port, PortInfo, PortOptions, PortState, PortStatus, Route, Source};
+use ibmad::{
+    DiscoveryOptions, ErrorKind, Port, PortInfo, PortOptions, PortState, PortStatus, Route, Source,
+};
 
 use crate::fabric::{self, Sweeper};
 use crate::files::{self, NameMap};
@@ -17,8 +19,10 @@ use crate::options::Options;
 const REST_AFTER_DISCOVERY: u32 = 5;
 /// A silent SA costs three timeouts, so it is not asked for paths again in each sweep.
 const SA_RETRY: Duration = Duration::from_secs(60);
-/// The longest time for looking at links again. With the default interval, that much is left after the deadline.
-const LOOK_TIME: Duration = Duration::from_secs(3);
+/// Sweeps wait for a discovery, so one that meets very many silent nodes ends with what it has found.
+const MAX_DISCOVERY_TIME: Duration = Duration::from_secs(300);
+/// Asking for paths gets as long as a sweep does, but at least this.
+const MIN_PATHS_TIME: Duration = Duration::from_secs(3);
 
 /// An open port. It is replaced when the adapter has been reset.
 struct Connection {
@@ -143,11 +147,7 @@ impl<'a> Monitor<'a> {
         anyhow::ensure!(!is_gone, "the device is gone");
 
         if self.options.interval.is_some() {
-            let findings = fabric::look_again(
-                &connection.port,
-                &mut self.inventory,
-                Instant::now() + LOOK_TIME,
-            );
+            let findings = fabric::look_again(&connection.port, &mut self.inventory);
             self.wants_discovery |= findings.needs_discovery;
             if findings.has_changed {
                 self.service_levels_due = Some(Instant::now());
@@ -195,15 +195,18 @@ impl<'a> Monitor<'a> {
             );
         }
         let start = Instant::now();
-        let outcome = connection.port.discover();
+        let mut limits = DiscoveryOptions::default();
+        limits.deadline = Some(start + MAX_DISCOVERY_TIME);
+        let outcome = connection.port.discover_with(&limits);
         self.last_discovery = Some((Instant::now(), start.elapsed()));
-        self.wants_discovery = false;
+
         self.service_levels_due = Some(Instant::now());
         self.health.discovery = Some((SystemTime::now(), start.elapsed()));
         self.health.is_discovery_complete =
             outcome.as_ref().is_ok_and(|fabric| fabric.is_complete());
         let has_found = outcome.as_ref().is_ok_and(|fabric| fabric.nodes().len() > 1);
         self.has_found_fabric |= has_found;
+        self.wants_discovery = !has_found;
         self.has_walked =
             has_found && outcome.as_ref().is_ok_and(|fabric| fabric.source() == Source::Walk);
 
@@ -243,7 +246,7 @@ impl<'a> Monitor<'a> {
         let is_new_manager = std::mem::replace(&mut self.subnet_manager, manager) != manager;
         if is_new_manager || self.service_levels_due.is_some_and(|due| due <= Instant::now()) {
             let deadline =
-                self.options.deadline.map(|deadline| Instant::now() + deadline.max(LOOK_TIME));
+                self.options.deadline.map(|deadline| Instant::now() + deadline.max(MIN_PATHS_TIME));
             let outcome = fabric::learn_service_levels(port, status, &mut self.inventory, deadline);
             self.service_levels_due = outcome.is_err().then(|| Instant::now() + SA_RETRY);
             let cause = |error| {

@@ -119,10 +119,8 @@ impl Options {
     /// Reads the process's arguments. A mistake ends the process with status 2.
     pub fn from_command_line() -> Options {
         let matches = command().get_matches();
-        for key in matches.get_raw("m-key").into_iter().flatten() {
-            if hide_from_process_list(key.as_bytes()).is_none() {
-                crate::log("other users can see the M_Key in the process list; use --m-key-file");
-            }
+        if matches.contains_id("m-key") && hide_m_key().is_none() {
+            crate::log("other users can see the M_Key in the process list; use --m-key-file");
         }
         Options::from_matches(&matches)
             .unwrap_or_else(|cause| command().error(ErrorKind::ValueValidation, cause).exit())
@@ -189,8 +187,8 @@ impl Options {
     }
 }
 
-/// Overwrites `secret` in the arguments that `ps` shows. The standard library has already copied them.
-fn hide_from_process_list(secret: &[u8]) -> Option<()> {
+/// Overwrites the M_Key in the arguments that `ps` shows. The standard library has already copied them.
+fn hide_m_key() -> Option<()> {
     // proc_pid_stat(5): field 48 is the address of the arguments, and field 3 is the first after the name.
     let status = fs::read_to_string("/proc/self/stat").ok()?;
     let mut end: u64 = status.rsplit_once(')')?.1.split_whitespace().nth(48 - 3)?.parse().ok()?;
@@ -198,10 +196,13 @@ fn hide_from_process_list(secret: &[u8]) -> Option<()> {
     let mut previous = OsString::new();
     for argument in std::env::args_os() {
         end += argument.len() as u64;
-        let names_the_key = matches!(previous.as_bytes(), b"-y" | b"--m-key")
-            || [&b"-y"[..], b"--m-key="].iter().any(|name| argument.as_bytes().starts_with(name));
-        if names_the_key && argument.as_bytes().ends_with(secret) {
-            memory.write_all_at(&vec![b'x'; secret.len()], end - secret.len() as u64).ok()?;
+        let text = argument.as_bytes();
+        let key = match previous.as_bytes() {
+            b"-y" | b"--m-key" => Some(text),
+            _ => text.strip_prefix(b"-y").or(text.strip_prefix(b"--m-key=")),
+        };
+        if let Some(key) = key {
+            memory.write_all_at(&vec![b'x'; key.len()], end - key.len() as u64).ok()?;
         }
         end += 1;
         previous = argument;

@@ -1,12 +1,18 @@
 //! Reads the state and rate of a few links again, between discoveries.
 
 use std::collections::BTreeSet;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ibmad::{ErrorKind, NodePort, Port};
 
 use crate::inventory::{Failure, Inventory, KnownPort, Routes};
 use crate::topology::{LinkState, PortId};
+
+/// The switches' ends get this long, and then the adapters'. With the default interval, that is the time
+/// between a sweep's deadline and the next sweep.
+const TIME_FOR_EACH_END: Duration = Duration::from_millis(1500);
+/// A port takes several requests in turn. With too many ports at once, none would be done in time.
+const BATCH: usize = 256;
 
 #[derive(Default)]
 pub struct Findings {
@@ -17,7 +23,7 @@ pub struct Findings {
 }
 
 /// Looks at both ends of each link that is down, that may have flapped, or that has a port which failed.
-pub fn look_again(port: &Port, inventory: &mut Inventory, deadline: Instant) -> Findings {
+pub fn look_again(port: &Port, inventory: &mut Inventory) -> Findings {
     let suspects = inventory.ports.values().filter(|known| is_suspect(known));
     let ends: BTreeSet<PortId> =
         suspects.flat_map(|known| [Some(known.port.id), known.port.peer]).flatten().collect();
@@ -27,14 +33,19 @@ pub fn look_again(port: &Port, inventory: &mut Inventory, deadline: Instant) -> 
         .partition(|&id| inventory.is_switch(id.guid) || Some(id) == inventory.local);
     let mut findings = Findings::default();
     for ends in [near, far].into_iter().filter(|ends| !ends.is_empty()) {
-        let mut ports = reachable(inventory, ends);
-        let outcomes = port.refresh(ports.iter_mut().map(|(_, port)| port), Some(deadline));
-        for ((id, fresh), outcome) in ports.into_iter().zip(outcomes) {
-            match outcome {
-                Ok(()) => record(inventory, id, fresh, &mut findings),
-                Err(error) => {
-                    findings.needs_discovery |= error.kind() == ErrorKind::Changed;
-                    inventory.ports.get_mut(&id).expect("it was reachable").lose_sight();
+        let deadline = Instant::now() + TIME_FOR_EACH_END;
+        // The ports for which no time is left stay as they are, and are suspects again after the next sweep.
+        for batch in
+            reachable(inventory, ends).chunks_mut(BATCH).take_while(|_| Instant::now() < deadline)
+        {
+            let outcomes = port.refresh(batch.iter_mut().map(|(_, port)| port), Some(deadline));
+            for ((id, fresh), outcome) in batch.iter().zip(outcomes) {
+                match outcome {
+                    Ok(()) => record(inventory, *id, fresh.clone(), &mut findings),
+                    Err(error) => {
+                        findings.needs_discovery |= error.kind() == ErrorKind::Changed;
+                        inventory.ports.get_mut(id).expect("it was reachable").lose_sight();
+                    }
                 }
             }
         }
@@ -45,11 +56,13 @@ pub fn look_again(port: &Port, inventory: &mut Inventory, deadline: Instant) -> 
 fn is_suspect(known: &KnownPort) -> bool {
     // A sweep that ran out of time says nothing about a link, and more requests would not help it.
     let has_failed = known.failure.is_some_and(|failure| failure != Failure::Deadline);
-    has_failed || known.may_have_flapped || known.port.state != LinkState::Up
+    let is_in_doubt = known.port.state != LinkState::Up && known.port.discovered.is_some();
+    has_failed || known.may_have_flapped || is_in_doubt
 }
 
-/// Returns those of the ports that can be asked, each with its route of the moment. The nearest come first,
-/// because a cable that has just been pulled leaves everything behind it to time out.
+/// Returns those of the ports that can be asked, each with its route of the moment. Links that are known
+/// to be down come last. Otherwise the nearest come first, because a cable that has just been pulled leaves
+/// everything behind it to time out.
 fn reachable(inventory: &mut Inventory, ends: Vec<PortId>) -> Vec<(PortId, NodePort)> {
     let routes = Routes::new(inventory);
     let mut ports = Vec::new();
@@ -64,7 +77,9 @@ fn reachable(inventory: &mut Inventory, ends: Vec<PortId>) -> Vec<(PortId, NodeP
             _ => inventory.ports.get_mut(&id).expect("it was just found").lose_sight(),
         }
     }
-    ports.sort_by_key(|(_, port)| port.route.as_ref().map(|route| route.hops().len()));
+    ports.sort_by_key(|(_, port)| {
+        (!port.is_up(), port.route.as_ref().map(|route| route.hops().len()))
+    });
     ports
 }
 

@@ -12,8 +12,8 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use ibmad::{
-    Counter, CounterCapabilities, Counters, ErrorKind, NodeInfo, NodeRecord, Path, Port, PortInfo,
-    Query, Queue, Reply, Request, Result, Route,
+    Counter, CounterCapabilities, Counters, ErrorKind, NodeInfo, NodeKind, NodeRecord, Path, Port,
+    PortInfo, Query, Queue, Reply, Request, Result, Route,
 };
 
 use super::identity::{AgentId, Means};
@@ -51,7 +51,7 @@ struct Agent {
     route: Option<Route>,
     ports: Range<usize>,
     is_local: bool,
-    /// Whether a discovery has just found the agent at this LID, which makes a check needless.
+    /// Whether this is the first sweep, and discovery has just found the agent at this LID.
     is_fresh: bool,
     identity: Identity,
 }
@@ -70,23 +70,18 @@ pub struct Sweeper {
     port: Port,
     queue: Queue<Tag>,
     means: Means,
-    is_after_discovery: bool,
+    /// Only the first sweep trusts what discovery has just found, which makes a single sweep fast.
+    is_first: bool,
 }
 
 impl Sweeper {
     pub fn new(port: &Port, timeout: Duration) -> Result<Sweeper> {
         let queue = queue_with_timeout(port, timeout)?;
-        Ok(Sweeper {
-            port: port.clone(),
-            queue,
-            means: Means::default(),
-            is_after_discovery: false,
-        })
+        Ok(Sweeper { port: port.clone(), queue, means: Means::default(), is_first: true })
     }
 
     pub fn note_discovery(&mut self, has_walked: bool, will_sweep_again: bool) {
         self.means.reset(has_walked, will_sweep_again);
-        self.is_after_discovery = true;
     }
 
     /// Gives each port of the inventory its counters, or the reason why it has none.
@@ -98,8 +93,13 @@ impl Sweeper {
     ) -> Summary {
         inventory.fail_all(Failure::Deadline);
         let mut summary = Summary::default();
-        let moves = self.pass(inventory, local_gid, deadline, &mut summary, |_| true);
-        self.is_after_discovery = false;
+        let mut moves = self.pass(inventory, local_gid, deadline, &mut summary, |_| true);
+        self.is_first = false;
+        moves.retain(|id, &mut lid| {
+            let known = inventory.find(id.guid, id.port_guid);
+            summary.needs_discovery |= known.is_none();
+            known.is_some_and(|known| known.port.lid != Some(lid))
+        });
         // The ports that have turned out to have another LID are read there at once.
         if !moves.is_empty() {
             summary.lids_have_changed = true;
@@ -156,8 +156,9 @@ impl Sweeper {
                 _ if !is_chosen(id_of(known)) => {}
                 None => left_out.push((ports, Failure::NoLid)),
                 Some(path) => {
-                    let was_walked =
-                        known.port.discovered.as_ref().is_some_and(|port| port.route.is_some());
+                    let was_walked = seen
+                        .and_then(|seen| seen.port.discovered.as_ref())
+                        .is_some_and(|port| port.route.is_some());
                     agents.push(Agent {
                         id: id_of(known),
                         path,
@@ -166,7 +167,7 @@ impl Sweeper {
                         is_local: inventory
                             .local
                             .is_some_and(|local| local.guid == known.port.id.guid),
-                        is_fresh: self.is_after_discovery && seen.is_some(),
+                        is_fresh: self.is_first && seen.is_some(),
                         identity: Identity::Unasked,
                     });
                 }
@@ -285,15 +286,18 @@ impl Pass<'_> {
     }
 
     fn check_identity(&mut self, index: usize) {
-        let (agent, means) = (&mut self.agents[index], &mut self.sweeper.means);
+        let agent = &mut self.agents[index];
         let by_lid = Request::get::<NodeInfo>(Path::new(agent.path.lid));
         agent.identity = if agent.is_fresh { Identity::Confirmed } else { Identity::Checking };
-        if agent.is_fresh {
-            // Our own node may answer an SMP by LID that would not cross the fabric.
-            if !agent.is_local && means.take_probe() {
-                self.ask(by_lid, Tag::Probe);
-            }
-        } else if means.by_lid.works && !means.silent_by_lid.contains(&agent.id) {
+        let (id, is_fresh) = (agent.id, agent.is_fresh);
+        // Our own node may answer an SMP by LID that would not cross the fabric.
+        if !agent.is_local && self.sweeper.means.take_probe() {
+            self.ask(by_lid.clone(), Tag::Probe);
+        }
+        if is_fresh {
+            return;
+        }
+        if self.sweeper.means.by_lid.works && !self.sweeper.means.silent_by_lid.contains(&id) {
             self.ask(by_lid, Tag::NodeByLid { agent: index });
         } else {
             self.check_by_route(index);
@@ -325,7 +329,7 @@ impl Pass<'_> {
         match (outcome, &agent.route) {
             (Ok(info), Some(route)) if agent.id.is(&info) => {
                 // A switch has its LID in port 0.
-                let number = if info.kind == ibmad::NodeKind::Switch { 0 } else { info.local_port };
+                let number = if info.kind == NodeKind::Switch { 0 } else { info.local_port };
                 let request = Request::get::<PortInfo>(route).modifier(number.into());
                 self.ask(request, Tag::LidByRoute { agent: index });
             }

@@ -188,6 +188,14 @@ impl Inventory {
         self.ports.get(&known.port.peer?)
     }
 
+    /// Returns the port with this GUID, or the first port of a switch.
+    pub fn find(&self, guid: u64, port_guid: u64) -> Option<&KnownPort> {
+        self.ports
+            .range(ports_of(guid))
+            .map(|(_, known)| known)
+            .find(|known| known.port.port_guid == port_guid)
+    }
+
     /// Records the LID of a port, or of all ports of a switch.
     pub fn set_lid(&mut self, guid: u64, port_guid: u64, lid: Option<u16>) {
         for (_, known) in self

@@ -1,7 +1,11 @@
 //! The metrics of one sweep, and Prometheus's text format.
 //!
-//! The text for 32,000 ports has about 100 MB, so it is never held whole. A snapshot keeps each port's values and
-//! its labels, escaped once, and the text is made from them piece by piece. docs/exporter.md says why no crate does that.
+//! The text for 32,000 ports has about 100 MB, so it is never held whole. A snapshot keeps each port's values
+//! and its labels, escaped once, and the text is made from them piece by piece.
+//!
+//! The format is written here because no crate fits. `prometheus` 0.14 rounds counters to floats, and for that
+//! text it takes more CPU time than a whole sweep with its output does here. `prometheus-client` writes
+//! OpenMetrics, which node_exporter's textfile collector does not read.
 
 mod families;
 mod health;
@@ -17,6 +21,7 @@ pub use health::Health;
 
 use crate::files::NameMap;
 use crate::inventory::{Failure, Inventory, KnownPort};
+use crate::topology::LinkState;
 
 /// A piece of the text ends with the first port that takes it past this size.
 const CHUNK_BYTES: usize = 64 << 10;
@@ -104,7 +109,14 @@ impl Row {
             failure: known.failure,
             is_up,
             is_degraded: is_up
-                && ends.is_some_and(|(near, far)| near.is_degraded(far) || far.is_degraded(near)),
+                && ends.is_some_and(|(own, peer)| {
+                    // A port that no longer answers may have had another rate when it last did.
+                    if port.state == LinkState::Up {
+                        own.is_degraded(peer)
+                    } else {
+                        peer.is_degraded(own)
+                    }
+                }),
             rate: port.rate,
         }
     }
