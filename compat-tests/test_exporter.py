@@ -1,16 +1,16 @@
-"""The exporter and the Python example, under ibsim with OpenSM."""
+"""The exporter's counters, options and output, under ibsim with OpenSM."""
 
 import re
 import signal
 import stat
-import sys
 import time
 
 import pytest
 
+from beds.exporter import PORTS, export, exporter, watching
 from beds.fabric import is_waiting, simulated_fabric, wait_until
-from beds.libraries import OURS, PROGRAMS, ROOT, distribution, example, shared_object
-from beds.metrics import failed, parse
+from beds.libraries import OURS, PREFIX, PROGRAMS, ROOT, distribution, run, shared_object
+from beds.metrics import parse
 
 EXTENDED = {
     "transmit_bytes_total": ("PortXmitData", 4),
@@ -36,17 +36,25 @@ ERRORS = {
     "excessive_buffer_overrun_errors_total": "ExcessiveBufferOverrunErrors",
     "vl15_dropped_total": "VL15Dropped",
 }
-PORTS = 2 * 2 + 2 * 5 + 6
 
 
 def parse_whole(text):
-    ports, sweep = parse(text)
-    assert len(ports) == PORTS and all("port_failed" in metrics for metrics in ports.values())
-    return ports, sweep
+    metrics = parse(text)
+    assert len(metrics.ports) == PORTS and all("port_failed" in port for port in metrics.ports.values())
+    return metrics.ports, metrics.own
+
+
+def failed(ports):
+    return sorted(name for name, port in ports.items() if port["port_failed"])
+
+
+def assert_has_failed(port, lid, reason):
+    assert (port["lid"], port["port_failed"], port["reason"]) == (lid, 1, reason)
+    assert [name for name in port if name.endswith("_total")] == []
 
 
 def sweep(fabric, *arguments, **options):
-    return parse_whole(fabric.run(OURS, example("sweep"), *arguments, **options).stdout)[0]
+    return parse_whole(export(fabric, *arguments, **options).stdout)[0]
 
 
 def perfquery(fabric, lid, port, *flags):
@@ -87,9 +95,9 @@ def test_the_sweep_agrees_with_perfquery(fabric):
 
 
 def test_the_docs_name_every_metric(fabric):
-    printed = re.findall(r"^# TYPE infiniband_(\w+)", fabric.run(OURS, example("sweep"), "-d", 60).stdout, re.M)
+    printed = re.findall(r"^# TYPE infiniband_(\w+)", export(fabric, "-d", 60).stdout, re.M)
     manual = (ROOT / "docs/exporter.md").read_text()
-    assert len(printed) == 26 and [name for name in printed if f"`{name}`" not in manual] == []
+    assert len(printed) == 41 and [name for name in printed if f"`{name}`" not in manual] == []
 
 
 @pytest.mark.parametrize("manner", [{}, {"BOASTS": "1"}], ids=["says_so", "only_refuses"])
@@ -111,14 +119,15 @@ def test_error_counters_of_64_bits_are_taken_where_a_node_has_them(fabric):
 def test_a_busy_node_is_not_taken_for_one_without_extended_counters(fabric):
     lid = fabric.lid(4)
     swept = sweep(fabric, "-t", 300, preload=[shared_object(PROGRAMS / "odd_node.c")], env={"BUSY_LID": str(lid)})
-    assert swept["Host4", 1] == {"lid": lid, "port_failed": 1}
+    assert_has_failed(swept["Host4", 1], lid, "refused")
 
 
 def test_a_dead_port_is_a_metric(fabric, tmp_path):
     lid, topology = fabric.lid(5), saved_topology(fabric, tmp_path)
     fabric.console('Error "Host5"[1] 100')
     swept = sweep(fabric, "-l", topology, "-t", " 0x64 ")
-    assert swept["Host5", 1] == {"lid": lid, "port_failed": 1} and failed(swept) == [("Host5", 1)]
+    assert_has_failed(swept["Host5", 1], lid, "timeout")
+    assert failed(swept) == [("Host5", 1)]
 
 
 def renumbered(old, new_lids, folder):
@@ -140,30 +149,34 @@ def test_nodes_that_swap_lids_keep_their_own_counters(fabric, tmp_path):
     assert failed(swept) == []
 
 
-def test_a_node_whose_lid_went_to_another_has_failed(fabric, tmp_path):
+def test_a_missing_node_whose_lid_went_to_another_has_failed(fabric, tmp_path):
     three, four, topology = fabric.lid(3), fabric.lid(4), saved_topology(fabric, tmp_path)
     with renumbered(fabric, {three: 100, four: three}, tmp_path) as moved:
+        assert sweep(moved, "-l", topology)["Host3", 1]["lid"] == 100
+        moved.console('Unlink "Host3"')
         swept = sweep(moved, "-l", topology)
-    assert swept["Host3", 1] == {"lid": three, "port_failed": 1} and failed(swept) == [("Host3", 1)] and swept["Host4", 1]["lid"] == three
+    assert_has_failed(swept["Host3", 1], three, "lid_changed")
+    assert failed(swept) == [("Host3", 1)] and swept["Host4", 1]["lid"] == three
 
 
 def test_a_sweep_ends_at_its_deadline(fabric, tmp_path):
     """Without it, the silent node's tries would take three hours."""
     arguments = ["-l", saved_topology(fabric, tmp_path), "-t", 3600000, "-d", " 2.5 "]
-    ports, totals = parse_whole(fabric.run(OURS, example("sweep"), *arguments, **silencing(fabric, 5), timeout=120).stdout)
-    assert failed(ports) == [("Host5", 1)] and totals["cancelled_requests"] == 1 and totals["duration_seconds"] >= 2.5
+    ports, totals = parse_whole(export(fabric, *arguments, **silencing(fabric, 5), timeout=120).stdout)
+    assert failed(ports) == [("Host5", 1)] and ports["Host5", 1]["reason"] == "deadline"
+    assert totals["sweep_cancelled_requests"] == 1 and totals["sweep_duration_seconds"] >= 2.5
     assert (fabric.folder / "lost").read_text() == "4\n", "a dead node gets no SMP"
 
 
 def test_it_repeats_at_its_interval_and_sees_a_node_come_back(fabric, tmp_path, output):
     topology, began = saved_topology(fabric, tmp_path), time.monotonic()
     fabric.console('Error "Host5"[1] 100')
-    with fabric.background(OURS, example("sweep"), "-l", topology, "-i", 0.5, stdout=output.open("w")) as exporter:
-        wait_until(lambda: output.read_text().count('node="Host5"} 1\n') >= 3, "three sweeps")
+    with fabric.background(OURS, exporter(), "-l", topology, "-i", 0.5, stdout=output.open("w")) as process:
+        wait_until(lambda: len(re.findall(r'port_failed.*node="Host5"} 1\n', output.read_text())) >= 3, "three sweeps")
         fabric.console('Error "Host5"[1] 0')
         wait_until(lambda: re.search(r'port_failed.*node="Host5"} 0\n', output.read_text()), "the node to be read again")
-        exporter.terminate()
-        assert exporter.wait(60) == 0
+        process.terminate()
+        assert process.wait(60) == 0
     sweeps = re.split(r"(?=# HELP infiniband_sweep_duration)", output.read_text())[1:]
     assert 4 <= len(sweeps) <= (time.monotonic() - began) / 0.5 + 1
     assert ("Host5", 1) in failed(parse_whole(sweeps[0])[0]) and parse_whole(sweeps[-1])
@@ -172,25 +185,25 @@ def test_it_repeats_at_its_interval_and_sees_a_node_come_back(fabric, tmp_path, 
 def test_the_file_is_replaced_whole(fabric, output):
     output.write_text("old")
     output.chmod(0o600)
-    with output.open() as old, fabric.background(OURS, example("sweep"), "-i", 0.02, "-o", output) as exporter:
+    with output.open() as old, fabric.background(OURS, exporter(), "-i", 0.02, "-o", output) as process:
         wait_until(lambda: output.read_text() != "old", "the first sweep")
         seen = set()
         while len(seen) < 20:
             text = output.read_text()
-            assert text.count("\ninfiniband_port_failed{") == PORTS and text.endswith("\n") and exporter.poll() is None
+            assert text.count("\ninfiniband_port_failed{") == PORTS and text.endswith("\n") and process.poll() is None
             assert list(output.parent.glob("*.prom")) == [output]
             seen.add(text)
             time.sleep(0.002)
         assert old.read() == "old", "the file that a reader has open is never written to"
-        exporter.terminate()
-        assert exporter.wait(60) == 0
+        process.terminate()
+        assert process.wait(60) == 0
     assert list(output.parent.iterdir()) == [output] and stat.S_IMODE(output.stat().st_mode) == 0o644
     parse_whole(output.read_text())
 
 
 def test_it_outlasts_a_time_in_which_it_cannot_write(fabric, output, tmp_path):
     log = tmp_path / "log"
-    with fabric.background(OURS, example("sweep"), "-i", 0.1, "-o", output, stderr=log.open("w")):
+    with fabric.background(OURS, exporter(), "-i", 0.1, "-o", output, stderr=log.open("w")):
         wait_until(output.exists, "the first sweep")
         output.parent.rename(tmp_path / "away")
         wait_until(lambda: "cannot write" in log.read_text(), "a warning")
@@ -200,54 +213,106 @@ def test_it_outlasts_a_time_in_which_it_cannot_write(fabric, output, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_between_sweeps_stops_it(fabric, output, number):
-    with fabric.background(OURS, example("sweep"), "-i", 3600, "-o", output) as exporter:
+    with fabric.background(OURS, exporter(), "-i", 3600, "-o", output) as process:
         wait_until(output.exists, "the first sweep")
-        exporter.send_signal(number)
-        assert exporter.wait(60) == 0
+        process.send_signal(number)
+        assert process.wait(60) == 0
     assert failed(parse_whole(output.read_text())[0]) == []
 
 
 def test_sigterm_during_a_sweep_leaves_the_last_file(fabric, output):
     output.write_text("old")
-    with fabric.background(OURS, example("sweep"), "-i", 3600, "-t", 3600000, "-o", output, **silencing(fabric, 5)) as exporter:
-        wait_until(lambda: (fabric.folder / "lost").exists() and is_waiting(exporter.pid), "the sweep to wait for the silent node")
-        exporter.terminate()
-        assert exporter.wait(60) == 0
+    with fabric.background(OURS, exporter(), "-i", 3600, "-t", 3600000, "-o", output, **silencing(fabric, 5)) as process:
+        wait_until(lambda: (fabric.folder / "lost").exists() and is_waiting(process.pid), "the sweep to wait for the silent node")
+        process.terminate()
+        assert process.wait(60) == 0
     assert list(output.parent.iterdir()) == [output] and output.read_text() == "old"
 
 
 def test_mistakes_are_refused(fabric, tmp_path):
     (tmp_path / "link").symlink_to("elsewhere")
-    (tmp_path / "printed").write_text(fabric.run(distribution(), "/usr/sbin/ibnetdiscover").stdout)
+    (tmp_path / "names").write_text('0x1 "a"\nleaf 0x2\n')
+    (tmp_path / "key").write_text("secret")
+    (tmp_path / "alias").symlink_to("key")
     (tmp_path / "cut").write_bytes(saved_topology(fabric, tmp_path).read_bytes()[:-100])
     for arguments, code, cause in [
         (["-i", "1,5"], 2, "not a number of seconds"),
         (["-i", "nan"], 2, "not a number of seconds"),
         (["-P", "-1"], 2, "not a number"),
         (["-i", 1, "-d", 2], 2, "deadline must not be longer"),
-        (["-q"], 2, "usage"),
+        (["-q"], 2, "Usage"),
         (["-o", tmp_path / "link"], 2, "no regular file"),
         (["-o", tmp_path / "nosuch/file", "-i", 1], 1, "cannot write .*No such file"),
-        (["-l", tmp_path / "nosuch"], 1, "cannot read the cache .*No such file"),
-        (["-l", tmp_path / "printed"], 1, "ibnetdiscover --cache"),
+        (["-l", tmp_path / "nosuch"], 1, "cannot read the topology .*nosuch: No such file"),
+        (["-l", tmp_path / "names"], 1, "names: line 1: .* is not a line that ibnetdiscover prints"),
+        (["-l", "/dev/zero"], 1, "larger than the limit of 134217728 bytes"),
+        (["--node-name-map", "/dev/zero"], 1, "larger than the limit of 16777216 bytes"),
+        (["--node-name-map", tmp_path / "names"], 1, 'names: line 2: "leaf" is not a GUID'),
+        (["--m-key-file", tmp_path / "key"], 1, "key: it must hold one number, decimal or with 0x$"),
+        (["-l", tmp_path / "topology", "-o", tmp_path / "topology"], 2, "would overwrite the input"),
+        (["--node-name-map", tmp_path / "names", "-o", f"{tmp_path}/./names"], 2, "would overwrite the input"),
+        (["--m-key-file", tmp_path / "alias", "-o", tmp_path / "key"], 2, "would overwrite the input"),
+        (["-C", "nosuch", "-i", 1], 1, "cannot open the port.*nosuch"),
         (["-l", tmp_path / "cut"], 1, "must be a whole file"),
     ]:
-        done = fabric.run(OURS, example("sweep"), *arguments, check=False, timeout=60)
+        done = export(fabric, *arguments, check=False, timeout=60)
         assert (done.returncode, done.stdout) == (code, "") and re.search(cause, done.stderr), arguments
 
 
-def test_the_python_example_reads_what_the_exporter_does(fabric):
-    fabric.console(f'PerformanceSet "Leaf2"[3] PortCountersExtended.PortMulticastXmitPkts={(1 << 63) + 5}')
-    lines = fabric.run(OURS, sys.executable, ROOT / "examples/sweep.py").stdout.splitlines()
-    rows = [{name: int(value, 0) for name, value in (word.split("=") for word in line.split())} for line in lines]
-    assert all(list(row)[3:] == [counter for counter, _ in EXTENDED.values()] for row in rows)
-    expected = [(metrics["lid"], port, metrics["multicast_transmit_packets_total"]) for (_, port), metrics in sweep(fabric).items()]
-    assert sorted((row["lid"], row["port"], row["PortMulticastXmitPkts"]) for row in rows) == sorted(expected)
-    assert max(row["PortMulticastXmitPkts"] for row in rows) == (1 << 63) + 5
+def test_the_key_is_hidden_from_the_process_list(fabric):
+    with watching(fabric, "-y", "0x5ec2e7", "--m-key=0x5ec2e8", "-P", 1) as (watcher, process):
+        watcher.healthy()
+        shown = open(f"/proc/{process.pid}/cmdline").read()
+    assert shown.endswith("\0-y\0xxxxxxxx\0--m-key=xxxxxxxx\0-P\0" + "1\0")
 
 
-def test_the_python_example_names_a_failure(fabric):
-    lid, script = fabric.lid(4), ROOT / "examples/sweep.py"
-    done = fabric.run(OURS, sys.executable, script, preload=[shared_object(PROGRAMS / "odd_node.c")], env={"OLD_LID": str(lid)})
-    assert re.findall(r"lid=(\d+) port=1 error=(\w+)", done.stdout) == [(str(lid), "EIO")]
-    assert "cannot open the port" in fabric.run(OURS, sys.executable, script, "-C", "nosuch", check=False).stderr
+def test_each_group_of_metrics_can_be_had_alone(fabric):
+    def names(*arguments):
+        return set(sweep(fabric, *arguments)["Host4", 1])
+
+    traffic, errors, links = (names("--metrics", group) for group in ("traffic", " Errors ", "links,"))
+    assert traffic & errors == traffic & links == errors & links == {"guid", "lid", "port_failed"}
+    assert traffic | errors | links == names() and traffic | links == names("--metrics", "links, traffic")
+    assert set(EXTENDED) < traffic and set(ERRORS) < errors and "link_up" in links
+
+
+def links_of(ports):
+    labels = ("guid", "lid", "peer_guid", "peer_port", "peer_node", "node_type", "width", "speed")
+    return {name: [port[label] for label in labels] for name, port in ports.items()}
+
+
+def test_each_form_of_a_saved_topology_gives_what_discovery_does(fabric, tmp_path):
+    """With the exporter's own cable out, all that it reports comes from the file."""
+    expected, files = links_of(sweep(fabric)), [saved_topology(fabric, tmp_path)]
+    for flags in ([], ["--full", "--grouping"]):
+        text = fabric.run(distribution(), "/usr/sbin/ibnetdiscover", *flags).stdout
+        for form in (text, "\ufeff" + text.replace("\n", "\r\n").replace("\t", "  ")):
+            files.append(tmp_path / f"printed{len(files)}")
+            files[-1].write_text(form)
+    fabric.console('Unlink "Host2"')
+    for file in files:
+        assert links_of(sweep(fabric, "-l", file)) == expected, file
+
+
+def test_a_cache_that_was_written_during_a_timeout_loads_as_far_as_it_goes(fabric, tmp_path):
+    port_info, lid = 21, fabric.lid(5)
+    for node in ("Host4", "Spine2"):
+        fabric.console(f'Error "{node}" 100 {port_info}')
+    cache = saved_topology(fabric, tmp_path)
+    assert fabric.run(distribution(), "/usr/sbin/ibnetdiscover", "--load-cache", cache, check=False).returncode
+    fabric.console('Unlink "Host2"')
+    swept = sweep(fabric, "-l", cache)
+    assert (swept["Host4", 1]["lid"], swept["Host4", 1]["peer_node"], swept["Host5", 1]["lid"]) == (0, "Leaf2", lid)
+
+
+def test_it_is_installed_with_its_manual_and_unit_and_needs_no_libibmad():
+    needed = re.findall(r"NEEDED.*\[(\w+)", run("readelf", "-d", exporter()).stdout)
+    assert "libibumad" in needed and set(needed) <= {"libibumad", "libc", "libm", "libgcc_s", "ld"}
+    assert "mad_rpc" not in run("nm", "-D", exporter()).stdout
+    settings = {"PATH": "/usr/bin", "MANWIDTH": "200", "LC_ALL": "C"}
+    manual = run("man", "--warnings", "-M", PREFIX / "share/man", "ibmad-exporter", env=settings)
+    options = re.findall(r"--[\w-]+", run(exporter(), "--help").stdout)
+    assert len(options) == 16 and [option for option in options if option not in manual.stdout] == []
+    assert manual.stderr == "" and "@" not in manual.stdout
+    unit = (PREFIX / "lib/systemd/system/ibmad-exporter.service").read_text()
+    assert f'ExecStart="{PREFIX}/bin/ibmad-exporter" $ARGS' in unit and "--listen 127.0.0.1:" in unit

@@ -1,4 +1,4 @@
-/* What the examples share: their options, and opening the port. */
+/* The examples share this code, which reads their options and opens the port. */
 #ifndef OPTIONS_H
 #define OPTIONS_H
 
@@ -8,20 +8,18 @@
 #include <stdbool.h>
 
 struct options {
-	char *device, *cache, *output;
+	char *device, *cache;
 	int port, timeout_ms;
-	uint64_t m_key;
-	double interval_s, deadline_s;
 	int argument; /* the one number after the options, or 0 */
 };
 
-/* Whether a number ended at `end`, with only spaces after it. */
+/* Tells whether `text` is a number without a minus sign that ends at `end`, with only spaces after it. */
 static inline bool is_all_number(const char *text, const char *end)
 {
 	return end > text && !end[strspn(end, " \t\r\n")] && !strchr(text, '-');
 }
 
-/* Decimal, or hex after 0x. */
+/* Reads a decimal number, or a hexadecimal one after 0x. A mistake ends the program. */
 static inline uint64_t number(const char *text, uint64_t most)
 {
 	char *end;
@@ -32,33 +30,17 @@ static inline uint64_t number(const char *text, uint64_t most)
 	return value;
 }
 
-static inline double time_span(const char *text)
-{
-	char *end;
-	double value = strtod(text, &end);
-	if (!is_all_number(text, end) || !(value >= 0.01 && value <= 86400))
-		errx(2, "\"%s\" is not a number of seconds from 0.01 to 86400", text);
-	return value;
-}
-
 /* Takes -C, -P and -t, the other options that `usage` names, and as many arguments as it allows. */
 static inline struct options read_options(int argc, char **argv, const char *usage, int least, int most)
 {
 	struct options options = { 0 };
 	opterr = 0;
-	for (int option; (option = getopt(argc, argv, "C:P:t:l:y:i:d:o:")) != -1;)
+	for (int option; (option = getopt(argc, argv, "C:P:t:l:")) != -1;)
 		switch (strchr("CPt", option) || strstr(usage, (char[]){ '[', '-', option, 0 }) ? option : '?') {
 		case 'C': options.device = optarg; break;
 		case 'P': options.port = number(optarg, 255); break;
 		case 't': options.timeout_ms = number(optarg, 3600000); break;
 		case 'l': options.cache = optarg; break;
-		case 'y':
-			options.m_key = number(optarg, UINT64_MAX);
-			memset(optarg, 'x', strlen(optarg)); /* so that ps does not show it */
-			break;
-		case 'i': options.interval_s = time_span(optarg); break;
-		case 'd': options.deadline_s = time_span(optarg); break;
-		case 'o': options.output = optarg; break;
 		default: least = argc;
 		}
 	if (argc - optind < least || argc - optind > most)
@@ -67,7 +49,7 @@ static inline struct options read_options(int argc, char **argv, const char *usa
 	return options;
 }
 
-/* The general services half, which is the right one also where an adapter has two devices. */
+/* Opens the port for a class other than subnet management. Some adapters have a device for each of the two kinds. */
 static inline struct ibmad_port *open_port(struct options options, int class)
 {
 	struct ibmad_ports_pair *pair = mad_rpc_open_port2(options.device, options.port, &class, 1, 0);

@@ -1,4 +1,4 @@
-/* A fabric's ports, discovered or read from a file. */
+/* Lists a fabric's ports, which libibnetdisc discovers or reads from a file. */
 #ifndef TOPOLOGY_H
 #define TOPOLOGY_H
 
@@ -7,35 +7,20 @@
 
 struct fabric_port {
 	const ibnd_node_t *node;
-	uint64_t guid; /* the port's; those of a switch share one, as they do a LID */
+	uint64_t guid; /* This is the port's GUID. The ports of a switch share it, and the LID. */
 	int number, lid;
 };
 
-/* Sorted by GUID, so the ports behind one LID stand together. */
+/* The ports are sorted by GUID, so that the ports behind one LID stand together. */
 struct fabric {
 	struct fabric_port *ports;
 	size_t count;
 };
 
-static inline int by_guid(const void *left, const void *right)
-{
-	const struct fabric_port *a = left, *b = right;
-	return (a->guid > b->guid) - (a->guid < b->guid);
-}
-
 static inline int by_guid_and_number(const void *left, const void *right)
 {
 	const struct fabric_port *a = left, *b = right;
-	return by_guid(a, b) ?: a->number - b->number;
-}
-
-/* The index of the first port with this GUID, or fabric.count if there is none. */
-static inline size_t first_port_of(struct fabric fabric, uint64_t guid)
-{
-	const struct fabric_port *port = bsearch(&(struct fabric_port){ .guid = guid }, fabric.ports, fabric.count, sizeof *port, by_guid);
-	while (port && port > fabric.ports && port[-1].guid == guid)
-		port--;
-	return port ? (size_t)(port - fabric.ports) : fabric.count;
+	return (a->guid > b->guid) - (a->guid < b->guid) ?: a->number - b->number;
 }
 
 static inline struct fabric ports_of(const ibnd_fabric_t *found)

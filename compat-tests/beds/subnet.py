@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from .adapter import Adapters, bridge
@@ -72,7 +72,10 @@ class Subnet(Adapters):
 
 
 @contextlib.contextmanager
-def subnet(guest: Guest, leaves: int = 2, hosts_per_leaf: int = 3, hosts: Mapping[str, int] = HOSTS, prefix: str = "") -> Iterator[Subnet]:
+def subnet(
+    guest: Guest, leaves: int = 2, hosts_per_leaf: int = 3, hosts: Mapping[str, int] = HOSTS, prefix: str = "",
+    manager_options: Iterable[Word] = (),
+) -> Iterator[Subnet]:
     """A guest can hold several, with different names for their adapters, and a different `prefix` for their nodes' names."""
     topology = guest.new_file()
     # OpenSM chooses its port by GUID, so no two subnets may share one.
@@ -85,7 +88,7 @@ def subnet(guest: Guest, leaves: int = 2, hosts_per_leaf: int = 3, hosts: Mappin
         ibsim.wait_for("sim>")
         places = {name: f"{prefix}Host{number}" for name, number in hosts.items()}
         adapters = Adapters(guest, stack.enter_context(bridge(guest, "infiniband", places, socket)))
-        manager = stack.enter_context(opensm(adapters, list(hosts)[-1]))
+        manager = stack.enter_context(opensm(adapters, list(hosts)[-1], *manager_options))
         manager.wait_for("SUBNET UP")
         for name in hosts:
             adapters.wait_until_active(name)

@@ -1,5 +1,6 @@
-/* Preloaded in the guest: vib1 and vib0 pass for the two devices of one adapter, or with $NO_SMI vib0 for a virtual function. */
+/* This library is preloaded in the guest. It makes $SMI_DEVICE and $GSI_DEVICE pass for the two devices of one adapter. */
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 struct device_pair {
@@ -12,6 +13,8 @@ struct device_pair {
 int umad_get_smi_gsi_pair_by_ca_name(const char *device, uint8_t port, struct device_pair *pair, unsigned needs_smi)
 {
 	(void)device, (void)port, (void)needs_smi;
-	*pair = getenv("NO_SMI") ? (struct device_pair){ "", 0, "vib0", 1 } : (struct device_pair){ "vib1", 1, "vib0", 1 };
+	*pair = (struct device_pair){ .smi_port = 1, .gsi_port = 1 };
+	snprintf(pair->smi_name, sizeof pair->smi_name, "%s", getenv("SMI_DEVICE"));
+	snprintf(pair->gsi_name, sizeof pair->gsi_name, "%s", getenv("GSI_DEVICE"));
 	return 0;
 }
