@@ -85,7 +85,7 @@ def install_use_and_uninstall(source, scratch, fabric, **settings):
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this tree is no git repository")
 def test_from_a_fresh_clone(tmp_path, fabric):
     run("git", "clone", f"file://{ROOT}", tmp_path / "clone")
-    install_use_and_uninstall(tmp_path / "clone", tmp_path, fabric, CARGO_TARGET_DIR=str(tmp_path / "build"))
+    install_use_and_uninstall(tmp_path / "clone", tmp_path, fabric, CARGO_TARGET_DIR=str(tmp_path / "build"), WITH_EXPORTER="no")
     assert not (tmp_path / "clone/target").exists()
     if run("git", "-C", ROOT, "status", "--porcelain").stdout:
         pytest.skip("the clone works, but its bytes are not compared with those of a tree that has changes")
@@ -99,17 +99,30 @@ def test_from_the_archive_offline_and_with_the_same_bytes(packages, tmp_path, fa
     if (ROOT / ".git").exists():
         assert [name for name in run("git", "-C", ROOT, "ls-files").stdout.split() if not (source / name).exists()] == []
     offline = {"CARGO_HOME": str(tmp_path / "no-crates"), "CARGO_NET_OFFLINE": "true"}
-    run("dpkg-buildpackage", "--build=binary", "--no-sign", "-Ppkg.libibmad-rs.rustup", cwd=source, env=ENVIRONMENT | offline, timeout=1800)
-    first = list(packages.glob("*.deb"))
+    # The exporter takes long to build, so test_two_builds_give_the_same_exporter compares the two that exist.
+    profiles = "-Ppkg.libibmad-rs.rustup,pkg.libibmad-rs.noexporter"
+    run("dpkg-buildpackage", "--build=binary", "--no-sign", profiles, cwd=source, env=ENVIRONMENT | offline, timeout=1800)
+    first = [package for package in packages.glob("*.deb") if "exporter" not in package.name]
     assert len(first) == 5
     for package in first:
         run("cmp", package, tmp_path / package.name)
-    install_use_and_uninstall(source, tmp_path, fabric, **offline)
+    install_use_and_uninstall(source, tmp_path, fabric, **offline, WITH_EXPORTER="no")
+
+
+def test_two_builds_give_the_same_exporter(packages, tmp_path):
+    """The deb and the RPM are built in different folders. Only the way that each is stripped differs."""
+    for unpack in (unpack_debs, unpack_rpms):
+        folder = tmp_path / unpack.__name__
+        folder.mkdir()
+        unpack(packages, folder)
+        run("objcopy", "-Obinary", "-j.text", "-j.rodata", "-j.data*", folder / "usr/bin/ibmad-exporter", folder / "code")
+    assert (tmp_path / "unpack_debs/code").stat().st_size > 100_000
+    run("cmp", tmp_path / "unpack_debs/code", tmp_path / "unpack_rpms/code")
 
 
 @pytest.mark.parametrize("prefix, absolute", [("/R&D | x", "/R&D | x"), ("near", f"{ROOT}/near")])
 def test_any_prefix_reaches_the_pkg_config_file(tmp_path, prefix, absolute):
-    make(ROOT, "install", f"prefix={prefix}", f"DESTDIR={tmp_path}/", CARGO_TARGET_DIR=str(WORK.parent))
+    make(ROOT, "install", f"prefix={prefix}", f"DESTDIR={tmp_path}/", CARGO_TARGET_DIR=str(WORK.parent), WITH_EXPORTER="no")
     assert f"\nlibdir={absolute}/lib\n" in (tmp_path / prefix.lstrip("/") / "lib/pkgconfig/libibmad.pc").read_text()
 
 
@@ -139,11 +152,14 @@ def test_the_hardening_is_that_of_debians_library(files):
     assert theirs >= {"stack protector", "immediate binding", "build id"}
     assert hardening(library_in(files)) >= theirs
     assert hardening(files / "usr/bin/ibmad-check") >= theirs
+    assert hardening(files / "usr/bin/ibmad-exporter") >= theirs
 
 
 def test_the_stack_protector_covers_every_crate(files):
     library = library_in(files)
     assert with_stack_protector(library, debug_file(files, library)) >= {"ibmad", "ibmad_engine", "parking_lot_core"}
+    exporter = files / "usr/bin/ibmad-exporter"
+    assert with_stack_protector(exporter, debug_file(files, exporter)) >= {"ibmad_exporter", "ibmad", "ibmad_engine"}
 
 
 def test_the_debug_symbols_are_detached_and_found_by_build_id(files):
@@ -163,7 +179,7 @@ def test_the_packaged_library_passes_the_scenarios(files):
     assert packaged.run_on_fake("leaving.c", "pma_query_via", "cancel", "reader").stdout == "passed\n"
 
 
-@pytest.mark.parametrize("package, crate", [("libibmad-rs", "libibmad"), ("ibmad-check", "libibmad")])
+@pytest.mark.parametrize("package, crate", [("libibmad-rs", "libibmad"), ("ibmad-check", "libibmad"), ("ibmad-exporter", "ibmad-exporter")])
 def test_every_linked_crate_has_its_licence_in_the_packages(files, package, crate):
     licences, = {path.resolve() for path in files.glob(f"usr/share/*/{package}*/licences")}
     tree = run("cargo", "tree", "--package", crate, "--edges=normal,no-proc-macro", "--prefix=none", cwd=ROOT).stdout
@@ -171,7 +187,7 @@ def test_every_linked_crate_has_its_licence_in_the_packages(files, package, crat
     crates = {f"{name}-{version}" for name, version in re.findall(r"^([\w-]+) v(\S+)$", tree, re.M)}
     assert len(crates) > 5 and {folder.name for folder in licences.iterdir()} == crates | {"rust-std"}
     for folder in licences.iterdir():
-        assert "Permission is hereby granted" in run("zcat", "--force", *folder.iterdir()).stdout, folder.name
+        assert re.search("Permission is (hereby )?granted", run("zcat", "--force", *folder.iterdir()).stdout), folder.name
 
 
 @pytest.mark.parametrize(
@@ -207,6 +223,10 @@ class System:
         mounts = ["unshare", f"--mount-proc={self.root}/proc"] if has_proc else []
         return run(*mounts, "chroot", self.root, "sh", "-ec", script, env=settings).stdout
 
+    def on_fabric(self, command):
+        settings = self.fabric.settings(2, {"LD_PRELOAD": str(self.fabric.preload[0])})
+        return f"cd $(mktemp -d); {' '.join(map('='.join, settings.items()))} {command}"
+
     def files(self):
         return self.shell("dpkg --get-selections; dpkg --verify; dpkg-divert --list; find /etc /usr -name '*mad*' -printf '%p %l\n' | sort")
 
@@ -229,18 +249,26 @@ class System:
         """Asks the loader, with no variable set, and a query of the fabric, which only ours records."""
         loaded = self.root / self.shell("realpath $(ldd /usr/sbin/smpquery | grep -o '/.*libibmad.so.5')").strip().lstrip("/")
         is_ours = b"LIBIBMAD_CAPTURE" in loaded.read_bytes()
-        settings = self.fabric.settings(2, {"LD_PRELOAD": str(self.fabric.preload[0]), "LIBIBMAD_CAPTURE": "capture"})
-        shown = self.shell("cd $(mktemp -d); " + " ".join(map("=".join, settings.items())) + " smpquery -D nodedesc 0,1; ls")
+        shown = self.shell(self.on_fabric("LIBIBMAD_CAPTURE=capture smpquery -D nodedesc 0,1; ls"))
         assert "Leaf1" in shown and ("capture" in shown) == is_ours
         return is_ours
 
     def assert_has_the_check(self):
         assert list(self.root.glob("usr/share/man/man1/ibmad-check.1*"))
-        settings = " ".join(map("=".join, self.fabric.settings(2, {"LD_PRELOAD": str(self.fabric.preload[0])}).items()))
-        check = f"cd $(mktemp -d); {settings} ibmad-check"
+        check = self.on_fabric("ibmad-check")
         assert re.search("is /proc mounted.*^status 2$", self.shell(f"{check} 2>&1 || echo status $?"), re.S | re.M)
         report = self.shell(check, has_proc=True)
         assert "the libraries agree" in report and f"(version {VERSION})" in report and distribution().path.name in report
+
+    def assert_has_the_exporter(self, options_file):
+        """The service's command must exist and keep to loopback, and the program must read the fabric."""
+        unit = self.shell("cat /usr/lib/systemd/system/ibmad-exporter.service")
+        assert f"\nEnvironmentFile=-{options_file}\n" in unit and "\nCapabilityBoundingSet=\n" in unit
+        assert self.shell(f". {options_file}; echo $ARGS") == "--listen 127.0.0.1:19315\n"
+        program = re.search(r'^ExecStart="(.*)" \$ARGS$', unit, re.M)[1]
+        assert "libibmad" not in self.shell(f"ldd {program}")
+        assert re.search(r'^infiniband_link_up{.*node="Leaf1".*} 1$', self.shell(self.on_fabric(program)), re.M)
+        self.shell("ls /usr/share/ibmad-exporter/alerts.yml /usr/share/man/man1/ibmad-exporter.1*")
 
     def dependency_of(self, function):
         """What dpkg-shlibdeps gives a program that calls it."""
@@ -254,22 +282,26 @@ class System:
 def clean_root(tmp_path_factory):
     if os.geteuid() != 0 and not os.environ.get("CI"):
         pytest.skip("debootstrap and chroot need root")
-    root = tmp_path_factory.mktemp("root")
-    debian.bootstrap(root, ["infiniband-diags", "libibmad-dev", "libumad2sim0", "dpkg-dev"])
-    yield root
-    shutil.rmtree(root)
+    folder = tmp_path_factory.mktemp("roots")
+    debian.bootstrap(folder / "clean", ["infiniband-diags", "libibmad-dev", "libumad2sim0", "dpkg-dev"])
+    yield folder / "clean"
+    shutil.rmtree(folder)
 
 
 @pytest.fixture
-def system(clean_root, fabric, tmp_path):
-    """A copy of the clean root. Each test ends by removing what it installed, which must leave no trace."""
-    run("cp", "-a", clean_root, tmp_path / "root")
-    system = System(tmp_path / "root", fabric)
+def system(clean_root, fabric):
+    """A copy of the clean root. Each test must leave it as it was, and after one that does not, it is copied anew."""
+    system = System(clean_root.with_name("copy"), fabric)
+    if not system.root.exists():
+        run("cp", "-a", clean_root, system.root)
     before = system.files()
     yield system
-    is_swapped, after = system.has_tools_on_ours(), system.files()
-    shutil.rmtree(system.root)
-    assert not is_swapped and after == before
+    try:
+        assert not system.has_tools_on_ours()
+        assert system.files() == before
+    except AssertionError:
+        shutil.rmtree(system.root)
+        raise
 
 
 def test_in_a_clean_debian(packages, system):
@@ -289,7 +321,7 @@ def test_in_a_clean_debian(packages, system):
     system.assert_has_the_check()
     assert system.dependency_of("mad_get_field") == {"libibmad5 | libibmad-rs5"}
     assert system.dependency_of("mad_rpc_open_port2") == {"libibmad5 | libibmad-rs5", "libibmad5 (>= 56) | libibmad-rs5"}
-    for node, release in [("MADX_1.0", "0.1.0"), ("MADX_1.1", "0.2.0")]:
+    for node, release in [("MADX_1.0", "0.1.0"), ("MADX_1.1", "0.2.0"), ("MADX_1.2", "0.3.0")]:
         function = next(name for name, its_node in exported(OURS).items() if its_node == node)
         assert f"libibmad-rs5 (>= {release})" in system.dependency_of(function)
 
@@ -309,6 +341,30 @@ def test_the_check_alone_swaps_nothing(packages, system):
     assert not system.has_tools_on_ours()
     system.assert_has_the_check()
     system.rpm("--erase", "ibmad-check")
+
+
+def test_the_exporters_deb_needs_no_libibmad_and_keeps_the_options(packages, system):
+    package = deb(packages, "ibmad-exporter")
+    assert "libibmad" not in run("dpkg-deb", "--field", package, "Depends").stdout
+    system.apt_install(package)
+    assert not system.has_tools_on_ours()
+    system.assert_has_the_exporter("/etc/default/ibmad-exporter")
+    assert (system.root / "etc/systemd/system/multi-user.target.wants/ibmad-exporter.service").is_symlink()
+    system.shell("echo ARGS=mine > /etc/default/ibmad-exporter")
+    system.apt_install(package)
+    assert system.shell("cat /etc/default/ibmad-exporter; dpkg --purge ibmad-exporter >&2") == "ARGS=mine\n"
+
+
+def test_the_exporters_rpm_needs_no_libibmad_and_keeps_the_options(packages, system):
+    package = rpm(packages, "ibmad-exporter")
+    assert "libibmad" not in run("rpm", "--query", "--requires", "--package", package).stdout
+    system.rpm("--install", package)
+    system.assert_has_the_exporter("/etc/sysconfig/ibmad-exporter")
+    system.shell("echo ARGS=mine > /etc/sysconfig/ibmad-exporter")
+    system.rpm("--reinstall", package)
+    assert system.shell("cat /etc/sysconfig/ibmad-exporter") == "ARGS=mine\n"
+    system.rpm("--erase", "ibmad-exporter")
+    system.shell("rm /etc/sysconfig/ibmad-exporter.rpmsave")
 
 
 @pytest.mark.parametrize("node", ["IBMAD_1.9", "IBMAD_1.3"], ids=["new_node", "new_symbol"])

@@ -1,3 +1,6 @@
+%bcond_without exporter
+%global make_options CARGO_TARGET_DIR=target WITH_EXPORTER=%{?with_exporter:yes}%{!?with_exporter:no}
+%global unitdir %{_prefix}/lib/systemd/system
 # The debug information names no folder of the build, so rpm would find no sources for it.
 %undefine _debugsource_packages
 %global private_libdir %{_libdir}/%{name}
@@ -52,6 +55,20 @@ Provides:       %{name}-static = %{version}-%{release}
 The headers, static library, manual pages and examples for %{name}. They
 lie beside those of rdma-core-devel; build with "pkg-config %{name}".
 
+%if %{with exporter}
+%package -n ibmad-exporter
+Summary:        Prometheus exporter for InfiniBand links and port counters
+License:        MIT AND Unicode-3.0 AND Zlib
+
+%description -n ibmad-exporter
+ibmad-exporter discovers a fabric, and reports the state of every link and the
+counters of every port. It only reads, and it works whichever libibmad the
+host has.
+
+Its service listens on loopback until /etc/sysconfig/ibmad-exporter says
+otherwise. Alert rules for Prometheus are in /usr/share/ibmad-exporter.
+%endif
+
 # Most distributions ask for the debuginfo package themselves.
 %if ! 0%{?_enable_debug_packages}
 %debug_package
@@ -61,7 +78,7 @@ lie beside those of rdma-core-devel; build with "pkg-config %{name}".
 %setup -q
 
 %build
-make for-packages CARGO_TARGET_DIR=target
+make for-packages %{make_options}
 # rpm expands macros in a script that it reads from a file, so the percent signs are doubled.
 { sed 's/%%/&&/g' target/guard.sh; echo '[ "$1" != 1 ] || may_install'; } > target/pre.sh
 { echo '#!/bin/sh'; cat target/guard.sh -; } > target/choose-library <<'END'
@@ -72,8 +89,9 @@ ldconfig
 END
 
 %install
-make install CARGO_TARGET_DIR=target DESTDIR=%{buildroot} prefix=%{_prefix} \
-    bindir=%{_bindir} libdir=%{private_libdir} includedir=%{private_includedir} mandir=%{_mandir}
+make install %{make_options} DESTDIR=%{buildroot} prefix=%{_prefix} \
+    bindir=%{_bindir} libdir=%{private_libdir} includedir=%{private_includedir} mandir=%{_mandir} \
+    datadir=%{_datadir} unitdir=%{unitdir} defaultsdir=%{_sysconfdir}/sysconfig
 # rpm finds the soname and its version nodes only in an executable file.
 chmod 755 %{buildroot}%{private_libdir}/libibmad.so.5
 install -d %{buildroot}%{_libdir}/pkgconfig %{buildroot}%{_sysconfdir}/ld.so.conf.d
@@ -84,6 +102,10 @@ install -m 644 /dev/null %{buildroot}%{loader_file}
 install -m 755 target/choose-library %{buildroot}%{private_libdir}
 install -d %{buildroot}%{_libdir}/ibmad-check
 ln %{buildroot}%{private_libdir}/libibmad.so.5 %{buildroot}%{_libdir}/ibmad-check
+%if %{with exporter}
+install -d %{buildroot}%{_sysconfdir}/sysconfig
+mv %{buildroot}%{_datadir}/ibmad-exporter/ibmad-exporter.default %{buildroot}%{_sysconfdir}/sysconfig/ibmad-exporter
+%endif
 
 %pre -f target/pre.sh
 
@@ -123,3 +145,24 @@ ln %{buildroot}%{private_libdir}/libibmad.so.5 %{buildroot}%{_libdir}/ibmad-chec
 %{private_libdir}/libibmad.so
 %{_libdir}/pkgconfig/%{name}.pc
 %{_mandir}/man3/*
+
+%if %{with exporter}
+# These scripts do without systemd's rpm macros, which Debian's rpm lacks.
+%preun -n ibmad-exporter
+[ "$1" != 0 ] || systemctl --no-reload disable --now ibmad-exporter.service >/dev/null 2>&1 || :
+
+%postun -n ibmad-exporter
+if [ -d /run/systemd/system ]; then
+    systemctl daemon-reload || :
+    [ "$1" = 0 ] || systemctl try-restart ibmad-exporter.service || :
+fi
+
+%files -n ibmad-exporter
+%license LICENSE target/ibmad-exporter/licences
+%doc README.md docs
+%config(noreplace) %{_sysconfdir}/sysconfig/ibmad-exporter
+%{_bindir}/ibmad-exporter
+%{_datadir}/ibmad-exporter
+%{_mandir}/man1/ibmad-exporter.1*
+%{unitdir}/ibmad-exporter.service
+%endif
