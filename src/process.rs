@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 
 use crate::{forks, frame, tids};
-use ibmad_engine::process::{DEFAULT_TIMEOUT_MS, Forks, FrameId, Process};
+use ibmad_engine::process::{DEFAULT_TIMEOUT_MS, Forks, FrameId, Process, TidOrigin};
 
 pub static TIMEOUT_MS: AtomicI32 = AtomicI32::new(DEFAULT_TIMEOUT_MS);
 /// This is 0 until the program or `LIBIBMAD_RETRIES` has set the tries.
@@ -36,8 +36,8 @@ impl Process for CProgram {
         tids::chosen_or_drawn(chosen)
     }
 
-    fn has_reused_tid(&self, tid: u32) -> bool {
-        tids::is_reused(tid)
+    fn origin_of_tid(&self, tid: u32) -> Option<TidOrigin> {
+        tids::origin(tid)
     }
 
     fn frame(&self) -> Option<FrameId> {

@@ -1,15 +1,16 @@
 //! The TIDs of the packets whose replies the program reads itself. `mad_trid` and `mad_build_pkt`
 //! take no port, so these belong to the process.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use crate::forks;
-use ibmad_engine::process::first_tid;
+use ibmad_engine::process::{TidOrigin, first_tid};
 use ibmad_engine::proto::tid::LIBRARY_BIT;
 
-/// The TIDs of a port's own kind that the program has put into packets, each in the place that its
-/// low bits name.
-static REUSED: [AtomicU32; 4096] = [const { AtomicU32::new(0) }; 4096];
+/// The latest TIDs that the program has put into packets, each in the place that its low bits name.
+static IN_PACKETS: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
+/// This is set in the place of a TID that was drawn for its packet.
+const WRITTEN_BACK: u64 = 1 << 32;
 
 /// Returns a new TID, which is never 0 and never one that a port draws.
 pub fn draw() -> u64 {
@@ -25,18 +26,27 @@ pub fn draw() -> u64 {
     (NEXT.fetch_add(1, Relaxed) % (LIBRARY_BIT - 1) + 1).into()
 }
 
-/// Returns the TID that the program has chosen, or a new one for 0. The program may choose one that
-/// a blocking call wrote back, and the next reply under it is then wanted after all.
+/// Returns the TID for a packet: the one that the program has chosen, or a new one for 0.
 #[inline]
-pub fn chosen_or_drawn(tid: u64) -> u64 {
-    if tid as u32 & LIBRARY_BIT != 0 {
-        REUSED[tid as usize % REUSED.len()].store(tid as u32, Relaxed);
+pub fn chosen_or_drawn(chosen: u64) -> u64 {
+    let (tid, flag) = if chosen == 0 { (draw(), WRITTEN_BACK) } else { (chosen, 0) };
+    if origin(tid as u32).is_none() {
+        place(tid as u32).store(u64::from(tid as u32) | flag, Relaxed);
     }
-    if tid == 0 { draw() } else { tid }
+    tid
 }
 
-pub fn is_reused(tid: u32) -> bool {
-    tid != 0 && REUSED[tid as usize % REUSED.len()].load(Relaxed) == tid
+pub fn origin(tid: u32) -> Option<TidOrigin> {
+    let entry = place(tid).load(Relaxed);
+    let origin = match entry & WRITTEN_BACK {
+        0 => TidOrigin::ChosenByProgram,
+        _ => TidOrigin::WrittenBack,
+    };
+    (tid != 0 && entry as u32 == tid).then_some(origin)
+}
+
+fn place(tid: u32) -> &'static AtomicU64 {
+    &IN_PACKETS[tid as usize % IN_PACKETS.len()]
 }
 
 #[cfg(test)]
@@ -47,8 +57,9 @@ mod tests {
     fn the_programs_tids_differ_and_are_never_a_ports() {
         let tids = [draw(), chosen_or_drawn(0)];
         assert!(tids[0] != tids[1] && tids.iter().all(|tid| (1..1 << 31).contains(tid)));
-        assert!(!is_reused(0x9234_5678));
+        assert_eq!(chosen_or_drawn(tids[1]), tids[1]);
+        assert_eq!(tids.map(|tid| origin(tid as u32)), [None, Some(TidOrigin::WrittenBack)]);
         assert_eq!(chosen_or_drawn(0x9234_5678), 0x9234_5678);
-        assert!(is_reused(0x9234_5678));
+        assert_eq!(origin(0x9234_5678), Some(TidOrigin::ChosenByProgram));
     }
 }

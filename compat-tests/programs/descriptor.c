@@ -87,7 +87,6 @@ SCENARIO(ours_a_long_reply_that_is_not_read_blocks_nothing)
 	CHECK(ask(LIVE, 20000) && !is_readable(0));
 	post(LONG, 7);
 	CHECK(ask(LIVE, 20000) && mad_receive_via(umad, FOR_EVER, port) && umad_status(umad) && received_tid() == 7);
-	EQUAL(counter(port, "dropped"), 3);
 }
 
 SCENARIO(ours_a_long_request_neither_ends_a_servers_loop_nor_hangs_an_event_loop)
@@ -98,7 +97,31 @@ SCENARIO(ours_a_long_request_neither_ends_a_servers_loop_nor_hangs_an_event_loop
 	go_on();
 }
 
-SCENARIO(replies_that_the_program_reads_itself_cost_no_memory)
+static void send_by_hand(ib_rpc_t *rpc, int lid)
+{
+	EQUAL(mad_build_pkt(memset(umad, 0, sizeof umad), rpc, LID(lid), NULL, NULL), 256);
+	EQUAL(umad_send(mad_rpc_portid(port), mad_rpc_class_agent(port, rpc->mgtclass), umad, 256, 20000, 0), 0);
+}
+
+SCENARIO(the_struct_of_a_query_that_timed_out_can_be_sent_again_by_hand)
+{
+	fake = (struct fake_settings){ .fabric = fabric, .unfiltered = true, .notice_delay_ms = -1 };
+	for (int chosen = 0; chosen <= 42; chosen += 42) {
+		ib_rpc_t rpc = { .mgtclass = IB_PERFORMANCE_CLASS, .method = IB_MAD_METHOD_GET, .timeout = 20, .trid = chosen };
+		CHECK(!mad_rpc(port, &rpc, LID(DEAD), NULL, umad));
+		send_by_hand(&rpc, LIVE);
+		CHECK(mad_receive_via(umad, 20000, port) && !umad_status(umad) && received_tid() == (uint32_t)rpc.trid);
+	}
+}
+
+SCENARIO(ours_a_query_does_not_take_the_reply_to_what_its_struct_was_last_used_for)
+{
+	ib_rpc_t rpc = { .mgtclass = IB_PERFORMANCE_CLASS, .method = IB_MAD_METHOD_GET, .timeout = 20 };
+	send_by_hand(&rpc, LIVE);
+	FAILS(mad_rpc(port, &rpc, LID(DEAD), NULL, umad), NULL, ETIMEDOUT);
+}
+
+SCENARIO(replies_that_the_program_reads_itself_take_no_room)
 {
 	double before = process_memory("VmData");
 	for (int round = 0, length = 256; round < 140000; round++) {

@@ -374,12 +374,13 @@ SCENARIO(data_past_the_mad_is_refused)
 	FAILS(mad_rpc(port, rpc, LID(9), NULL, NULL), NULL, 0);
 }
 
-SCENARIO(resolving_honours_its_timeout)
+SCENARIO(resolving_honours_a_timeout_above_the_ports)
 {
 	ib_portid_t to = { 0 }, sm = { 0 };
 	CHECK(!ib_resolve_smlid_via(&sm, 1234, port) && last.timeout_ms == 1234);
 	CHECK(!ib_resolve_guid_via(&to, &(uint64_t){ 1 }, NULL, 2345, port) && last.timeout_ms == 2345);
 	CHECK(!ib_resolve_gid_via(&to, to.gid, NULL, 3456, port) && last.timeout_ms == 3456);
+	CHECK(!ib_resolve_smlid_via(&sm, 100, port) && last.timeout_ms == 1000);
 }
 
 SCENARIO(the_programs_random_numbers_are_left_alone)

@@ -17,7 +17,7 @@ enum { LIVE = 9, DEAD, HELD, JUMPS = 2000, PATIENT_MS = 30000 };
 static struct ibmad_port *port;
 static sigjmp_buf escape;
 static atomic_bool is_held, is_over;
-static atomic_int handled;
+static atomic_int handled, sends;
 static struct fake_packet held;
 static uint8_t held_mad[256];
 static uint32_t *last_tid;
@@ -28,6 +28,7 @@ static __typeof__(madx_call) *call_once;
 
 static void fabric(const struct fake_packet *sent)
 {
+	sends++;
 	*last_tid = mad_get_field64((void *)sent->mad, 0, IB_MAD_TRID_F);
 	if (ntohs(sent->addr.lid) == LIVE)
 		fake_answer(sent, 0, 0);
@@ -109,8 +110,8 @@ SCENARIO(ours_jumps_cost_another_thread_nothing)
 {
 	mad_rpc_set_retries(port, 1);
 	pthread_t other = spawn(keep_asking, NULL);
-	EVENTUALLY(counter(port, "sent") > 0);
-	while (counter(port, "sent") < 5000)
+	EVENTUALLY(sends > 0);
+	while (sends < 5000)
 		ask(LIVE);
 	jump_often(ask_the_live_node);
 	is_over = true;

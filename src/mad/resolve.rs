@@ -3,8 +3,7 @@
 //! These calls ask the local port and the subnet administrator, so `srcport` must have been opened
 //! with the classes IB_SMI_DIRECT_CLASS and IB_SA_CLASS. If `sm_id` is NULL or has no valid LID,
 //! the subnet manager is looked up first, which fails with ENXIO if there is none. A `timeout` is
-//! in milliseconds and applies to each query. A value below 50, such as 0 or -1, stands for the
-//! port's timeout.
+//! in milliseconds and applies to each query. Where the port's timeout is longer, that counts.
 
 use std::ffi::c_int;
 

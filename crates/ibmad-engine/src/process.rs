@@ -20,6 +20,13 @@ pub struct Forks {
     pub as_child: u32,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TidOrigin {
+    ChosenByProgram,
+    /// The library drew it, and wrote it back into the program's struct.
+    WrittenBack,
+}
+
 pub trait Process: Sync {
     /// Returns the timeout for ports that have none of their own.
     fn timeout_ms(&self) -> i32 {
@@ -46,10 +53,9 @@ pub trait Process: Sync {
         chosen
     }
 
-    /// Says whether the program has lately put this TID, of the kind that ports draw, into a packet
-    /// that it sends by itself.
-    fn has_reused_tid(&self, _tid: u32) -> bool {
-        false
+    /// Returns where the TID came from, if the program has lately put it into a packet of its own.
+    fn origin_of_tid(&self, _tid: u32) -> Option<TidOrigin> {
+        None
     }
 
     /// Returns the call from C that this thread is in.

@@ -361,4 +361,5 @@ fn a_long_reply_is_left_for_the_program_once() {
 
     post_for_long_reply();
     assert_eq!((port.set(1).0, port.next(1)), (Ok(()), Ok((method::GET, 5, true))));
+    assert_eq!(port.counters().get(Counter::Dropped as usize), Some(3));
 }

@@ -12,7 +12,7 @@ use super::tid::{TidKey, TidSequence};
 use crate::counter::Counter;
 use crate::error::Result;
 use crate::memory::{Id, Slab};
-use crate::process::{Forks, Process, Stateless};
+use crate::process::{Forks, Process, Stateless, TidOrigin};
 use crate::time::Time;
 use crate::wire::{BaseVersion, COMMON_HEADER, Class, Packet, Served};
 
@@ -189,8 +189,8 @@ impl Demux {
         wanted: WantedTid,
     ) -> Result<u64> {
         let (mut tid, mut is_continued) = match wanted {
-            // A duplicate of the reply that this TID had could still come, so it is used only once.
-            WantedTid::IfSafe(tid) if !self.tids.has_drawn(tid) => (tid, false),
+            // A TID that the library wrote back has been sent, and a reply under it may still come.
+            WantedTid::IfSafe(tid) if !self.was_written_back(tid) => (tid, false),
             WantedTid::Continued(tid) => (tid, true),
             _ => (self.draw(), false),
         };
@@ -233,8 +233,15 @@ impl Demux {
         self.posted.awaited_until()
     }
 
+    /// The program may send a packet of its own under the TID of a request that has ended, and the
+    /// next reply under that TID is then wanted after all.
     fn is_stale(&self, key: TidKey) -> bool {
-        self.retired.owns(key, |tid| self.process.has_reused_tid(tid))
+        self.retired.owns(key) && self.process.origin_of_tid(key.tid()).is_none()
+    }
+
+    fn was_written_back(&self, tid: u64) -> bool {
+        self.tids.has_drawn(tid)
+            || self.process.origin_of_tid(tid as u32) == Some(TidOrigin::WrittenBack)
     }
 
     /// Says whether this is a reply to the program that is too long for `mad_receive_via`, and that
@@ -256,7 +263,7 @@ impl Demux {
         self.process.forks() != self.forks_at_open
             && packet.is_timeout_notice() != packet.mad.is_response()
             && !self.posted.may_be_answered(now, key)
-            && !self.process.has_reused_tid(key.tid())
+            && self.process.origin_of_tid(key.tid()).is_none()
     }
 
     /// Returns the mailbox that a packet belongs in, or the counter under which it is thrown away.
@@ -274,8 +281,9 @@ impl Demux {
             if let Some(owner) = self.claims.owner(key) {
                 return Ok(owner.mailbox);
             }
-            if self.is_stale(key) {
-                self.retired.settle(key);
+            let is_stale = self.is_stale(key);
+            self.retired.settle(key);
+            if is_stale {
                 return Err(Counter::Stale);
             }
             self.posted.note_arrival(key, !is_notice);

@@ -54,9 +54,10 @@ impl PostedRequests {
         }
     }
 
+    /// Says whether a reply may still come under this key, or lie unread.
     pub fn may_be_answered(&self, now: Time, key: TidKey) -> bool {
         let entry = self.places.as_ref().and_then(|places| places[key.tid() as usize % PLACES]);
-        entry.is_some_and(|entry| entry.key == key && now < entry.expiry)
+        entry.is_some_and(|entry| entry.key == key && (entry.is_awaited || now < entry.expiry))
     }
 
     /// Returns the time until which the program may be waiting for a reply.

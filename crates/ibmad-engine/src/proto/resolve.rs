@@ -6,8 +6,6 @@ use crate::error::{Error, Result};
 use crate::field::*;
 
 const DEFAULT_PREFIX: u64 = 0xfe80 << 48;
-const SHORTEST_TIMEOUT_MS: i32 = 50;
-
 /// The ways in which an address can be written, in the order of `enum MAD_DEST` in `mad.h`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Notation {
@@ -120,12 +118,12 @@ pub fn subnet_manager(port_info: &[u8]) -> Result<PortId> {
     }
 }
 
-/// Returns the timeout for each query of a look-up, where 0 stands for the port's timeout.
+/// Returns the timeout for each query of a look-up.
 ///
-/// The C library ignores the caller's timeout, so a program that works with it may pass -1 or a
-/// number of seconds. A value too small to be meant as milliseconds is therefore ignored.
-pub fn timeout_ms(of_caller: i32) -> i32 {
-    if of_caller < SHORTEST_TIMEOUT_MS { 0 } else { of_caller }
+/// The C library ignores the caller's timeout, so a program that works with it may pass -1, a
+/// number of seconds, or less than its fabric needs. Only one above the port's is honoured.
+pub fn timeout_ms(of_caller: i32, of_port: i32) -> i32 {
+    if of_port < 0 { of_port } else { of_caller.max(of_port) }
 }
 
 /// Returns the local GID that a look-up by GUID puts into its path query as the source.
@@ -170,8 +168,10 @@ mod tests {
     }
 
     #[test]
-    fn a_timeout_that_cannot_be_milliseconds_gives_way_to_the_ports() {
-        assert_eq!([-1, 0, 5, 49, 50, 2000].map(timeout_ms), [0, 0, 0, 0, 50, 2000]);
+    fn a_look_up_never_gives_up_before_the_c_librarys() {
+        let given = [-1, 0, 5, 100, 1000, 2000];
+        assert_eq!(given.map(|ms| timeout_ms(ms, 1000)), [1000, 1000, 1000, 1000, 1000, 2000]);
+        assert_eq!(given.map(|ms| timeout_ms(ms, -1)), [-1; 6]);
     }
 
     #[test]

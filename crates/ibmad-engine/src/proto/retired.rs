@@ -71,16 +71,15 @@ impl RetiredTids {
         self.unsettled.remove(&key);
     }
 
-    /// Whether a reply to an earlier request may still come under this key.
+    /// Says whether a reply to an earlier request may still come under this key, or lie unread.
     pub fn may_be_answered(&self, now: Time, key: TidKey) -> bool {
-        !self.unsettled.is_empty() && self.unsettled.get(&key).is_some_and(|left| now < left.expiry)
+        !self.unsettled.is_empty()
+            && self.unsettled.get(&key).is_some_and(|left| left.in_kernel > 0 || now < left.expiry)
     }
 
-    /// Says whether a packet under this key belongs to a request that has ended. One under a TID that
-    /// the program `has_reused` in a packet of its own does so only while the kernel owes it.
-    pub fn owns(&self, key: TidKey, has_reused: impl FnOnce(u32) -> bool) -> bool {
-        self.unsettled.get(&key).is_some_and(|left| left.in_kernel > 0)
-            || (self.is_recent(key.tid()) && !has_reused(key.tid()))
+    /// Says whether a packet under this key belongs to a request that has ended.
+    pub fn owns(&self, key: TidKey) -> bool {
+        self.is_recent(key.tid()) || self.unsettled.get(&key).is_some_and(|left| left.in_kernel > 0)
     }
 
     /// Notes that the kernel has passed on a reply or a timeout notice under this key.
@@ -122,7 +121,7 @@ mod tests {
 
     impl RetiredTids {
         fn absorb(&mut self, key: TidKey) -> bool {
-            let is_stale = self.owns(key, |_| false);
+            let is_stale = self.owns(key);
             self.settle(key);
             is_stale
         }

@@ -74,14 +74,18 @@ impl<T: Transport> Port<T> {
         sm: &mut PortId,
         timeout_ms: i32,
     ) -> Result<Path> {
-        let timeout_ms = resolve::timeout_ms(timeout_ms);
+        let timeout_ms = resolve::timeout_ms(timeout_ms, self.settings.timeout_ms(0));
         let path = self.query_path(sm, source, destination, timeout_ms, &mut [0; sa::DATA_SIZE]);
         found.lid = path.as_ref().map_or(-1, |path| path.lid.into());
         path
     }
 
     fn ask_local(&self, attribute: u32, timeout_ms: i32) -> Result<Data> {
-        self.get(&mut { PortId::LOCAL }, attribute, resolve::timeout_ms(timeout_ms))
+        self.get(
+            &mut { PortId::LOCAL },
+            attribute,
+            resolve::timeout_ms(timeout_ms, self.settings.timeout_ms(0)),
+        )
     }
 
     fn get(&self, to: &mut PortId, attribute: u32, timeout_ms: i32) -> Result<Data> {
