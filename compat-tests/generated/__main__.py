@@ -16,7 +16,7 @@ def replay(libraries: Pair, program: Program) -> bool:
     for name, trace in (("the C library", theirs), ("ours", ours)):
         print(f"\nOn {name}:\n{'ms':>10}  step")
         for time, number, event in (line.rstrip().split(maxsplit=2) for line in trace.lines):
-            is_in_program = event == "begin" and int(number) <= len(program)
+            is_in_program = event.startswith("begin") and int(number) <= len(program)
             text = program[int(number) - 1] if is_in_program else f"    {event}"
             print(f"{int(time) / 1000:10.3f}  {number:>3}  {text}")
     verdicts = judge(program, ours, theirs)

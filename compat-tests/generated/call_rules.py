@@ -1,15 +1,16 @@
 """The rules for a blocking call. Times are in microseconds."""
 
+import errno
 import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .programs import Step
-from .traces import Outcome, Sent, Trace
+from .traces import Outcome, Peer, Sent, Trace
 from .verdicts import Allowed, Finding, Verdict
 
-GET, GET_TABLE = 0x01, 0x12
+GET, SEND, GET_TABLE = 0x01, 0x03, 0x12
 #: The class and attribute that ibping asks for, and those of `ibsysstat LID ping`.
 PINGS = [(0x32, 0), (0x33, 0x10)]
 #: A wait may run this much over its timeout, as in runner/time.c.
@@ -23,10 +24,10 @@ class Call:
     timeout: float
     #: None unless the program has set them.
     tries: int | None
-    #: The class and LID of each peer that was silent through all of those tries, less than a minute ago.
-    silent_peers: frozenset[tuple[int, int]]
-    #: The class and LID of each peer that has left any request unanswered.
-    doubtful_peers: frozenset[tuple[int, int]]
+    #: The peers that were silent through all of those tries, less than a minute ago.
+    silent_peers: frozenset[Peer]
+    #: The peers that have left any request unanswered.
+    doubtful_peers: frozenset[Peer]
     ours: Outcome
     #: None if the C library got stuck in an earlier step.
     theirs: Outcome | None
@@ -41,6 +42,26 @@ class Call:
         bounced = [attempt in times and times[attempt] < sent.time + self.timeout for attempt, sent in enumerate(tries)]
         return [*bounced, False].index(False)
 
+    def is_redirected_again(self, exchange: int) -> bool:
+        """Whether two tries of an earlier exchange were redirected. Each reply starts the tries afresh, as in C."""
+        replies = self.our_trace.arrivals_of(self.number, "reply")
+        fates = [self.ours.exchanges[each.exchange][each.attempt].fate for each in replies if each.exchange < exchange]
+        return sum(fate.startswith("redirect") for fate in fates) > exchange
+
+    def took_foreign_reply_on_c(self) -> bool:
+        """Whether the C library went on from an exchange without having read a reply to it."""
+        assert self.theirs
+        replies = self.their_trace.arrivals_of(self.number, "reply")
+        answered = {reply.exchange for reply in replies if reply.read_in == self.number}
+        has_reply = self.theirs.result == "ok" or self.theirs.errno == errno.EIO
+        passed = self.theirs.exchanges if has_reply else self.theirs.exchanges[:-1]
+        return any(index not in answered and tries[0].method != SEND for index, tries in enumerate(passed))
+
+    def was_cut_short_on_c(self) -> bool:
+        assert self.theirs
+        was_disturbed = self.theirs.signalled or self.theirs.too_long or self.theirs.refused_for
+        return bool(self.theirs.result == "failed" and was_disturbed) or self.took_foreign_reply_on_c()
+
     def was_prolonged_on_c(self) -> bool:
         """Whether the C library read an unrelated packet in a try, and then waited longer than the timeout."""
         assert self.theirs
@@ -49,6 +70,14 @@ class Call:
         return any(
             end - start > self.timeout + TIMER_SLACK and any(start < arrival.time < end - 2 for arrival in read)
             for start, end in itertools.pairwise(times)
+        )
+
+    def had_notice_in_timer_slack(self) -> bool:
+        """Whether a notice reached the C library just after its timeout, before the kernel had ended its wait."""
+        assert self.theirs
+        return any(
+            0 <= notice.time - self.theirs.exchanges[notice.exchange][notice.attempt].time - self.timeout <= TIMER_SLACK
+            for notice in self.their_trace.arrivals_of(self.number, "notice")
         )
 
     @property
@@ -69,7 +98,7 @@ def returns_its_own_data(call: Call) -> Iterator[Verdict]:
 def returns(call: Call) -> Iterator[Verdict]:
     """A negative timeout never ends. A long message ends the C library's call then, which is its fault."""
     on_c = call.theirs
-    c_waits = not on_c or on_c.is_stuck or on_c.met_long_message or on_c.was_refused
+    c_waits = not on_c or on_c.is_stuck or on_c.too_long or on_c.refused_for
     may_wait = call.timeout == math.inf and call.ours.result == "waits" and c_waits
     if call.ours.is_stuck and not may_wait:
         yield Finding("call returns", call.number, f"never returns: it {call.ours.result}")
@@ -77,11 +106,12 @@ def returns(call: Call) -> Iterator[Verdict]:
 
 def succeeds_where_c_does(call: Call) -> Iterator[Verdict]:
     ours, theirs = call.ours, call.theirs
-    if not theirs or theirs.result != "ok" or theirs.stamp not in (0, call.number) or ours.is_stuck:
+    if not theirs or theirs.result != "ok" or call.took_foreign_reply_on_c() or ours.is_stuck:
         return
-    if ours.digest == theirs.digest and ours.result == "ok" or ours.result == "left" and call.is_signalled_at_a_point:
+    is_upset = call.is_signalled_at_a_point and call.step.options.get("handler") in ("jump", "kill", "stall")
+    if (ours.result, ours.digest) == ("ok", theirs.digest) or is_upset:
         return
-    if call.was_prolonged_on_c():
+    if call.was_prolonged_on_c() or call.had_notice_in_timer_slack():
         yield Allowed.C_WAITED_LONGER
     elif ours.result == "ok":
         yield Finding("same data", call.number, "returned other data than on C")
@@ -91,7 +121,7 @@ def succeeds_where_c_does(call: Call) -> Iterator[Verdict]:
 
 def succeeds_if_answered(call: Call) -> Iterator[Verdict]:
     """This holds even where the C library's port is broken: a prompt reply, also to a read's second or third try."""
-    if call.ours.result != "failed":
+    if call.ours.result != "failed" or (call.timeout == math.inf and call.ours.signalled):
         return
     fates = call.step.options.get("fates", "ok")
     first = call.ours.exchanges[0][0] if call.ours.exchanges else None
@@ -102,6 +132,8 @@ def succeeds_if_answered(call: Call) -> Iterator[Verdict]:
 
 def repeats_no_write_or_ping(call: Call) -> Iterator[Verdict]:
     for index, tries in enumerate(call.ours.exchanges):
+        if call.is_redirected_again(index):
+            continue
         if len(tries) > (call.tries or 3):
             yield Finding("tries", call.number, f"went out {len(tries)} times")
         if call.tries or is_read(tries[0]):
@@ -112,26 +144,21 @@ def repeats_no_write_or_ping(call: Call) -> Iterator[Verdict]:
         follows_bounces = len(tries) <= call.bounces(index) + 1
         if len(tries) <= max(on_c, 1) or (follows_bounces and (not theirs or call.is_signalled_at_a_point)):
             continue
-        if follows_bounces and theirs and was_cut_short(call.number, theirs):
+        if follows_bounces and theirs and call.was_cut_short_on_c():
             yield Allowed.CALL_WENT_ON
         else:
             yield Finding(f"repeated {what}", call.number, f"went out {len(tries)} times, and {on_c} on C")
 
 
 def gets_the_tries_that_were_set(call: Call) -> Iterator[Verdict]:
-    if not call.tries or call.ours.result != "failed" or call.step.options.get("fates") != "lost":
+    is_silent = call.ours.result == "failed" and call.step.options.get("fates") == "lost"
+    if not call.tries or not is_silent or call.timeout == math.inf:
         return
     for tries in call.ours.exchanges[:1]:
         took = call.ours.ended - tries[0].time
         is_short = len(tries) < call.tries or took < call.tries * (call.timeout - 1000)
-        if is_short and (tries[0].mgmt_class, tries[0].lid) not in call.doubtful_peers:
+        if is_short and tries[0].peer not in call.doubtful_peers:
             yield Finding("tries", call.number, f"made {len(tries)} of {call.tries} tries, in {took / 1000} ms")
-
-
-def was_cut_short(number: int, theirs: Outcome) -> bool:
-    if theirs.result == "failed":
-        return bool(theirs.signalled) or theirs.met_long_message or theirs.was_refused
-    return theirs.stamp not in (0, number)
 
 
 def is_quick_with_a_silent_peer(call: Call) -> Iterator[Verdict]:
@@ -140,10 +167,11 @@ def is_quick_with_a_silent_peer(call: Call) -> Iterator[Verdict]:
     ends = [tries[0].time for tries in ours.exchanges[1:]] + [ours.ended]
     allowed = call.timeout * 1.15 + 2000 + ours.in_handler
     for index, (tries, end) in enumerate(zip(ours.exchanges, ends, strict=False)):
-        if ours.is_stuck or (call.tries and (tries[0].mgmt_class, tries[0].lid) not in call.silent_peers):
+        has_answered = any(earlier[0].peer == tries[0].peer for earlier in ours.exchanges[:index])
+        if ours.is_stuck or (call.tries and (has_answered or tries[0].peer not in call.silent_peers)):
             continue
         took = end - tries[min(call.bounces(index), len(tries) - 1)].time
-        if took > allowed:
+        if took > allowed and not call.is_redirected_again(index):
             rule = "time after silence" if call.tries else "time"
             yield Finding(rule, call.number, f"took {took / 1000} ms with a timeout of {call.timeout / 1000:g}")
     first_send = ours.exchanges[0][0].time if ours.exchanges else ours.ended

@@ -8,7 +8,7 @@ from . import call_rules, receive_rules
 from .call_rules import Call
 from .programs import DEFAULT_TIMEOUT, Program, Step
 from .receive_rules import Receiving
-from .traces import HANDLER_STEP, Outcome, Trace
+from .traces import HANDLER_STEP, Outcome, Peer, Trace
 from .verdicts import Finding, Verdict
 
 MINUTE = 60_000_000
@@ -24,9 +24,9 @@ class Port:
 
     tries: int | None = None
     timeout: int = DEFAULT_TIMEOUT
-    #: When each class and LID was found silent through all the tries that the program had set.
-    silent_since: dict[tuple[int, int], int] = field(default_factory=dict)
-    doubtful_peers: frozenset[tuple[int, int]] = frozenset()
+    #: When each peer was found silent through all the tries that the program had set.
+    silent_since: dict[Peer, int] = field(default_factory=dict)
+    doubtful_peers: frozenset[Peer] = frozenset()
 
     def timeout_of(self, step: Step) -> float:
         """In microseconds."""
@@ -36,16 +36,17 @@ class Port:
             return 1000 * self.timeout
         return math.inf if timeout < 0 else 1000 * timeout
 
-    def note_silence(self, outcome: Outcome) -> None:
+    def note_silence(self, outcome: Outcome, timeout: float) -> None:
         """Anything but plain loss may count as an answer, so it ends a peer's silence."""
         for tries in outcome.exchanges:
-            peer = (tries[0].mgmt_class, tries[0].lid)
+            peer = tries[0].peer
             if any(sent.fate != "ok" for sent in tries):
                 self.doubtful_peers |= {peer}
             if any(sent.fate != "lost" for sent in tries):
                 self.silent_since.pop(peer, None)
-            elif outcome.result == "failed" and self.tries and self.tries > 1 and len(tries) == self.tries:
-                self.silent_since.setdefault(peer, outcome.began)
+            elif outcome.result == "failed" and len(tries) == self.tries != 1 and not outcome.signalled:
+                if outcome.ended - tries[-1].time > timeout - 1000:
+                    self.silent_since[peer] = outcome.began
 
 
 def judge_call(number: int, step: Step, port: Port, ours: Trace, theirs: Trace) -> Iterator[Verdict]:
@@ -56,7 +57,13 @@ def judge_call(number: int, step: Step, port: Port, ours: Trace, theirs: Trace) 
     call = Call(number, step, timeout, port.tries, silent, port.doubtful_peers, outcome, on_c, ours, theirs)
     for rule in call_rules.RULES:
         yield from rule(call)
-    port.note_silence(outcome)
+    port.note_silence(outcome, timeout)
+
+
+def reuses_pending_tid(step: Step, outcome: Outcome, program: Program) -> bool:
+    """The kernel refuses the TID of the program's own pending send under either library, so only luck differs."""
+    holder = outcome.refused_for
+    return "tid" in step.options and holder is not None and holder < HANDLER_STEP and program[holder - 1].verb == "send"
 
 
 def judge_step(number: int, program: Program, port: Port, ours: Trace, theirs: Trace) -> Iterator[Verdict]:
@@ -67,16 +74,18 @@ def judge_step(number: int, program: Program, port: Port, ours: Trace, theirs: T
         yield from judge_call(number, step, port, ours, theirs)
     elif step.verb == "receive":
         for rule in receive_rules.RULES:
-            yield from rule(Receiving(number, program, outcome, on_c, ours))
+            yield from rule(Receiving(number, program, outcome, on_c, ours, theirs))
     elif outcome.is_stuck:
         yield Finding("step returns", number, f"never returns: it {outcome.result}")
-    elif on_c and on_c.result == "ok" and outcome.result != "ok":
+    elif on_c and on_c.result == "ok" and outcome.result != "ok" and not reuses_pending_tid(step, outcome, program):
         yield Finding("send succeeds", number, f"succeeds on C, but failed with errno {outcome.errno}")
     elif outcome.descriptors_left:
         yield Finding("close", number, "left the descriptor open")
     elif outcome.ended - outcome.began > 2000 and step.verb != "sleep":
         yield Finding("time", number, f"took {(outcome.ended - outcome.began) / 1000} ms")
-    if step.verb == "send":
+    # A reply that no blocking call waits for may also show that its peer is alive.
+    late_replies = (each for each in ours.arrivals if each.kind == "reply" and each.read_in == number != each.step)
+    if step.verb == "send" or any(late_replies):
         port.silent_since.clear()
 
 

@@ -87,7 +87,7 @@ class Generator:
     def delay(self, timeout: int) -> str:
         """Most are near the timeout. The odd fraction keeps two events from falling on one instant."""
         share = self.pick(0.02, 0.3, 0.6, 0.95, 1, 1, 1, 1.04, 1.08, 1.12, 1.3, 2.5)
-        return f"{max(0.1, timeout * share + self.pick(-1.3, -0.3, 0.3, 1.3, 3.3) + self.random.random() / 10):.3f}"
+        return f"{max(0.03, timeout * share + self.pick(-1.3, -0.3, 0.3, 1.3, 3.3)) + self.random.random() / 25:.3f}"
 
     def fate(self, timeout: int) -> str:
         if not self.chance(self.sickness):

@@ -12,8 +12,9 @@ from .programs import Program, Step
 from .traces import HANDLER_STEP, Message, Outcome, Trace
 from .verdicts import Allowed, Finding, Verdict
 
-#: A receive that finds only a stale packet may wait 20 ms for a reply that the program awaits.
-PROMPT = 22_000
+#: A receive that finds only a stale packet may wait this long for a reply that the program awaits.
+GRACE = 20_000
+PROMPT = GRACE + 2000
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Receiving:
     #: None if the C library got stuck in an earlier step.
     theirs: Outcome | None
     our_trace: Trace
+    their_trace: Trace
 
     @property
     def step(self) -> Step:
@@ -35,8 +37,30 @@ class Receiving:
     def is_wanted(self, message: Message) -> bool:
         """A peer's request, or the reply or notice of a send. All else is left over from a call or a response."""
         if message.kind == "notice":
-            return message.detail == "notice" and self.verb_of(message.step) == "send"
+            # A vendor or baseboard call with the method Send does not wait either.
+            is_send = message.step < HANDLER_STEP and self.program[message.step - 1].options.get("method") == "send"
+            return message.detail == "notice" and (is_send or self.verb_of(message.step) == "send")
         return self.verb_of(message.step) in ("send", "peer")
+
+    def has_passed_over_long_reply(self, step: int) -> bool:
+        """Whether the long reply to that step met a blocking call of ours, or failed an earlier receive."""
+        for number, outcome in self.our_trace.steps.items():
+            is_earlier_failure = number < self.number and outcome.errno == errno.ENOSPC
+            if is_earlier_failure and outcome.too_long == ("reply", step):
+                return True
+        replies = self.our_trace.arrivals_of(step, "reply")
+        return any(reply.is_long and reply.read_in and self.verb_of(reply.read_in) == "call" for reply in replies)
+
+    def was_overtaken(self, step: int) -> bool:
+        """Whether the reply to an earlier send reached ours after that step."""
+        began = self.our_trace.steps[step].began
+        replies = (each for each in self.our_trace.arrivals if each.kind == "reply" and each.time > began)
+        return any(reply.step < step and self.verb_of(reply.step) == "send" for reply in replies)
+
+    def was_signalled_at_a_point(self, number: int) -> bool:
+        """Such a signal comes at different moments of the two libraries' calls, so their leftovers differ."""
+        number %= HANDLER_STEP
+        return "point" in self.program[number - 1].options and bool(self.our_trace.steps[number].signalled)
 
     def ours_so_far(self) -> list[Message]:
         steps = self.our_trace.steps
@@ -58,6 +82,10 @@ def keeps_its_timeout(receiving: Receiving) -> Iterator[Verdict]:
         took = (receive.ended or receiving.ours.ended) - receive.began - receiving.ours.in_handler
         if timeout > 0 and not receive.was_readable and took > timeout * 1.15 + 2000:
             yield Finding("receive's time", receiving.number, f"took {took / 1000} ms")
+    if receiving.ours.result == "failed" and receiving.ours.errno == errno.ETIMEDOUT:
+        took = receiving.ours.ended - max([receiving.ours.began] + [each.began for each in receiving.ours.receives])
+        if timeout < 0 or took < timeout:
+            yield Finding("receive's time", receiving.number, f"timed out after {took / 1000} ms")
     if receiving.ours.is_stuck and receiving.ours.result != "waits":
         yield Finding("receive returns", receiving.number, f"never returns: it {receiving.ours.result}")
 
@@ -67,28 +95,73 @@ def answers_requests(receiving: Receiving) -> Iterator[Verdict]:
         yield Finding("response succeeds", receiving.number, "mad_respond_via failed")
 
 
+def due_time(receiving: Receiving, message: Message) -> int:
+    """When a message that C has returned should reach ours: as long after the step that caused it as on C."""
+    theirs = receiving.their_trace
+    delay = theirs.arrivals_of(message.step, message.kind)[0].time - theirs.steps[message.step].began
+    return receiving.our_trace.steps[message.step].began + delay
+
+
 def why_missing(receiving: Receiving, message: Message) -> Verdict | None:
-    """For a message that C returned in this step, and that ours has not returned. None means that it is not due yet."""
-    ours = receiving.ours
-    arrivals = receiving.our_trace.arrivals_of(message.step, message.kind)
-    if message.detail == "response-notice":
-        return Allowed.NO_NOTICE_OF_RESPONSE
-    if message.kind == "request" and arrivals and arrivals[0].is_long:
+    """For a message that the program wants, that C returned in this step, and that ours has not returned.
+
+    None means that the two runs cannot be compared here, for example because the message is not due yet on ours.
+    """
+    ours, options = receiving.ours, receiving.step.options
+    arrival = next(iter(receiving.our_trace.arrivals_of(message.step, message.kind)), None)
+    cause = receiving.program[message.step - 1]
+    last = ours.messages[-1] if ours.messages else None
+    if arrival and arrival.is_long and message.kind == "request":
         return Allowed.LONG_REQUEST
+    if message.kind == "reply" and receiving.has_passed_over_long_reply(message.step):
+        return Allowed.LONG_REPLY_NOT_READ
+    due = arrival.time if arrival else due_time(receiving, message)
     ran_out = ours.signalled or (ours.result == "failed" and ours.errno == errno.ETIMEDOUT)
-    if ran_out and not ours.is_stuck and all(arrival.time >= (ours.signalled or ours.ended) for arrival in arrivals):
+    if ran_out and not ours.is_stuck and due >= (ours.signalled or ours.ended):
         return None
-    read_in = arrivals[0].read_in if arrivals else None
-    uses_descriptor = "poll" in receiving.step.options or "by" in receiving.step.options
-    if read_in and uses_descriptor and receiving.verb_of(read_in) == "call" and receiving.is_wanted(message):
-        return Allowed.READ_DURING_CALL
-    if ours.result == "ok" and ours.messages and receiving.is_wanted(ours.messages[-1]):
-        return Allowed.KEPT_MESSAGE
+    if not arrival and "tid" in cause.options and receiving.was_overtaken(message.step):
+        # The program has reused a TID, and the kernel took the reply to its earlier send for this one's.
+        return None
+    if arrival and arrival.read_in and receiving.verb_of(arrival.read_in) == "call":
+        in_other_process = receiving.our_trace.steps[arrival.read_in].process != ours.process
+        if "poll" in options or "by" in options or in_other_process:
+            return Allowed.READ_DURING_CALL
+    if ours.result == "ok":
+        if not last or receiving.is_wanted(last):
+            return Allowed.KEPT_MESSAGE
+        if last.detail == "request":
+            return Allowed.LONG_REQUEST
+        if receiving.was_signalled_at_a_point(last.step):
+            return None
+        had_to_return = ours.receives[-1].was_readable and due > ours.receives[-1].began + GRACE
+        is_other_process = receiving.our_trace.steps[last.step].process != ours.process
+        if had_to_return or is_other_process or "by" in options or "by" in cause.options:
+            return Allowed.LEFTOVER_FIRST
     what = f"the {message.kind} of step {message.step}"
     if ours.is_stuck:
         return Finding("receive returns", receiving.number, f"waits for ever, where C returns {what}")
     got = ", ".join(f"the {other.kind} of step {other.step}" for other in ours.messages) or f"errno {ours.errno}"
     return Finding(f"{message.kind} is received", receiving.number, f"C returns {what}; ours {got}")
+
+
+def why_no_leftover(receiving: Receiving, step: int) -> Verdict:
+    """For a receive that a leftover of `step` ends on C, and that waits for ever on ours."""
+    if any((arrival.step, arrival.read_in) == (step, receiving.number) for arrival in receiving.our_trace.arrivals):
+        return Finding("receive returns", receiving.number, f"reads the leftover of step {step}, and waits for ever")
+    return Allowed.NO_LEFTOVER
+
+
+def why_waiting(receiving: Receiving, theirs: Outcome) -> Verdict:
+    """For a receive that fails on C, and waits for ever on ours."""
+    match theirs.too_long:
+        case "request", _:
+            return Allowed.LONG_REQUEST
+        case "reply", step if receiving.has_passed_over_long_reply(step):
+            return Allowed.LONG_REPLY_NOT_READ
+        case "reply", step if receiving.verb_of(step) == "call":
+            return why_no_leftover(receiving, step)
+    text = f"waits for ever, where C's {theirs.result} with errno {theirs.errno}"
+    return Finding("receive returns", receiving.number, text)
 
 
 def gets_what_c_gets(receiving: Receiving) -> Iterator[Verdict]:
@@ -101,12 +174,12 @@ def gets_what_c_gets(receiving: Receiving) -> Iterator[Verdict]:
         same = ours_so_far.get((message.kind, message.step))
         if same and same.detail != message.detail and message.kind != "notice" and receiving.is_wanted(message):
             yield Finding("same data", receiving.number, f"the {message.kind} of step {message.step} differs from C's")
-        ends_the_step = hangs and "until" not in receiving.step.options
-        if not same and (receiving.is_wanted(message) or ends_the_step) and (why := why_missing(receiving, message)):
-            yield why
+        if not same and receiving.is_wanted(message):
+            yield from filter(None, [why_missing(receiving, message)])
+        elif not same and hangs and "until" not in receiving.step.options:
+            yield why_no_leftover(receiving, message.step)
     if hangs and receiving.theirs.result != "ok":
-        text = f"waits for ever, where C's {receiving.theirs.result} with errno {receiving.theirs.errno}"
-        yield Finding("receive returns", receiving.number, text)
+        yield why_waiting(receiving, receiving.theirs)
 
 
 RULES = [is_prompt_when_readable, keeps_its_timeout, answers_requests, gets_what_c_gets]

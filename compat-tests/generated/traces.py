@@ -15,6 +15,8 @@ from .programs import Program, parse, text_of
 
 #: The query that a signal handler makes has this number added to that of the step that it interrupts.
 HANDLER_STEP = 100
+#: A class, a LID and a number of hops. No two generated routes have the same length.
+Peer = tuple[int, int, int]
 
 
 @dataclass
@@ -26,7 +28,12 @@ class Sent:
     method: int
     attribute: int
     lid: int
+    hops: int
     fate: str
+
+    @property
+    def peer(self) -> Peer:
+        return self.mgmt_class, self.lid, self.hops
 
 
 @dataclass
@@ -64,6 +71,8 @@ class Receive:
 @dataclass
 class Outcome:
     began: int
+    #: The PID of a child, or 0.
+    process: int
     ended: int = 0
     #: "ok", "failed", "left" by a jump or a kill, or how it got stuck: "waits", "spins", "deadlocks" or "crashes".
     result: str = ""
@@ -76,8 +85,10 @@ class Outcome:
     messages: list[Message] = field(default_factory=list)
     signalled: int | None = None
     in_handler: int = 0
-    was_refused: bool = False
-    met_long_message: bool = False
+    #: The step whose pending send had the same TID, if the kernel refused a send for that.
+    refused_for: int | None = None
+    #: The kind and step of the last message that did not fit the buffer of a read.
+    too_long: tuple[str, int] | None = None
     failed_to_respond: bool = False
     descriptors_left: int = 0
 
@@ -94,7 +105,7 @@ class Trace:
         for line in lines:
             time, number, event, *words = line.split()
             if event == "begin":
-                self.steps[int(number)] = Outcome(int(time))
+                self.steps[int(number)] = Outcome(int(time), int(words[0]))
             elif event == "stuck":
                 for unfinished in (outcome for outcome in self.steps.values() if not outcome.result):
                     unfinished.result, unfinished.ended = words[0], int(time)
@@ -129,10 +140,10 @@ class Trace:
                 outcome.signalled = time
             case "resumed", []:
                 outcome.in_handler = time - (outcome.signalled or 0)
-            case "refused", []:
-                outcome.was_refused = True
-            case "too-long", _:
-                outcome.met_long_message = True
+            case "refused", [step]:
+                outcome.refused_for = int(step)
+            case "too-long", [kind, step, *_]:
+                outcome.too_long = kind, int(step)
             case "response-failed", _:
                 outcome.failed_to_respond = True
             case "closed", [count]:

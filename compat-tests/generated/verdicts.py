@@ -15,23 +15,35 @@ class Allowed(enum.Enum):
     """Each is a difference that a rule forbids, and that remains for the reason given."""
 
     CALL_WENT_ON = (
-        "The C library's call was ended by a signal, or by a fault of its own such as a long message or a reused TID."
-        " Ours went on, and repeated only requests that bounced, as the C library would have."
+        "A signal or one of the C library's faults ended its call. Ours went on, and repeated a write or ping that"
+        " bounced, as the C library would have."
     )
     C_WAITED_LONGER = (
-        "The C library starts its timeout afresh at each unrelated packet, and its call succeeded only in that extra"
-        " time. Ours ends by its deadline."
+        "The C library's call succeeded only because a wait ran past its timeout: an unrelated packet had started it"
+        " afresh, or the notice came within the kernel's timer slack. Ours keeps to 1.15 timeouts."
     )
     LONG_REQUEST = "mad_receive_via skips a long request, so that no peer can end a server's loop."
+    LONG_REPLY_NOT_READ = (
+        "The program made a blocking call, or received again after ENOSPC, before it read a long reply. On the C"
+        " library that reply blocks the port. Ours discards it to keep the port working."
+    )
     KEPT_MESSAGE = (
-        "A receive returned an earlier message that the C library had lost or had already returned."
-        " The one that the C library returned here comes next."
+        "A receive ended with a message that the C library had lost, or that it returned at another time. The one that"
+        " the C library returned here is not lost."
     )
     READ_DURING_CALL = (
-        "A message arrived during a blocking call that the C library had already ended. It is kept for"
-        " mad_receive_via, so poll and umad_recv do not see it."
+        "A blocking call of ours read a message that the C library's did not, since that had ended sooner. The message"
+        " is kept for mad_receive_via in the same process, so poll, umad_recv and other processes do not see it."
     )
-    NO_NOTICE_OF_RESPONSE = "The C library's receive was ended by the timeout notice of its own response. We leave none."
+    LEFTOVER_FIRST = (
+        "A receive returned a blocking call's late notice or reply before the message that the program awaits. Both"
+        " libraries leave those, but at different times. The program used umad_send or umad_recv, or the call was"
+        " another process's, or the descriptor was readable and the awaited message more than 20 ms away."
+    )
+    NO_LEFTOVER = (
+        "Only a leftover ended the C library's receive that had no timeout: a notice of its own response, or a notice"
+        " or reply of a blocking call that ours had already read. The descriptor was not readable on ours."
+    )
 
 
 Verdict = Finding | Allowed

@@ -8,6 +8,8 @@
 
 enum { ATTRIBUTE = 0x12, CC_INFO = 0x11 };
 
+static uint64_t last_tid;
+
 #define IS(name) option_is(line, "function", name)
 
 static struct result with_data(const void *returned, const uint8_t *data, size_t size)
@@ -48,7 +50,7 @@ static ib_portid_t address_of(const char *line)
 }
 
 /* With "tid=kept" the program passes the TID that its last call wrote back, as one that reuses a struct does. */
-static uint64_t tid_of(const char *line) { return option_is(line, "tid", "kept") ? state->last_tid : 0; }
+static uint64_t tid_of(const char *line) { return option_is(line, "tid", "kept") ? last_tid : 0; }
 
 static ib_rpc_t rpc_of(const char *line, ib_portid_t *to)
 {
@@ -66,7 +68,7 @@ static struct result call_rpc(const char *line, ib_portid_t *to, uint8_t *data, 
 	ib_rmpp_hdr_t rmpp = { 0 };
 	void *returned = is_rmpp ? (port ? mad_rpc_rmpp(port, &rpc, to, &rmpp, data) : madrpc_rmpp(&rpc, to, &rmpp, data)) :
 				   (port ? mad_rpc(port, &rpc, to, data, data) : madrpc(&rpc, to, data, data));
-	state->last_tid = rpc.trid;
+	last_tid = rpc.trid;
 	return with_data(returned, data, rpc.datasz);
 }
 
@@ -149,7 +151,7 @@ struct result make_send(const char *line)
 	} else {
 		returned = port ? mad_send_via(&rpc, &to, NULL, data, port) : mad_send(&rpc, &to, NULL, data);
 	}
-	state->last_tid = rpc.trid;
+	last_tid = rpc.trid;
 	state->reply = (struct awaited){ returned >= 0, rpc.mgtclass, rpc.trid };
 	return (struct result){ returned >= 0, 0, 0 };
 }

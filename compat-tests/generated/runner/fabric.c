@@ -96,8 +96,8 @@ void transmit(struct message *sent)
 	nanos delay = *after_name == ':' ? atof(after_name + 1) * MILLISECOND : ROUND_TRIP;
 	uint32_t tid;
 	memcpy(&tid, sent->mad + 12, sizeof tid);
-	note("sent %d %d class=%#x method=%#x attribute=%#x lid=%d fate=%.*s tid=%#x", sent->exchange, sent->try, sent->mad[1], sent->mad[3],
-	     sent->mad[16] << 8 | sent->mad[17], sent->lid, (int)strcspn(fate, ",/ "), fate, ntohl(tid));
+	note("sent %d %d class=%#x method=%#x attribute=%#x lid=%d hops=%d fate=%.*s tid=%#x", sent->exchange, sent->try, sent->mad[1], sent->mad[3],
+	     sent->mad[16] << 8 | sent->mad[17], sent->lid, sent->mad[7], (int)strcspn(fate, ",/ "), fate, ntohl(tid));
 
 	if (starts_with(fate, "lost") || sent->mad[3] == METHOD_SEND)
 		return;

@@ -233,8 +233,9 @@ static ssize_t write_device(int descriptor, const uint8_t *buffer, size_t size)
 	if (!is_response(sent.mad))
 		memcpy(sent.mad + 8, (uint8_t[]){ 0, 0, sent.file, sent.agent }, 4);
 	next_kernel_event();
-	if (!kernel->is_simulator && pending_send(&sent))
-		return note("refused"), failure(EINVAL);
+	const struct slot *twin = kernel->is_simulator ? NULL : pending_send(&sent);
+	if (twin)
+		return note("refused %d", twin->message.step), failure(EINVAL);
 	bool is_kept = head.timeout_ms || kernel->is_simulator;
 	struct slot *send = add_slot((struct slot){ is_kept ? PENDING : DROPPED, .timeout_ms = head.timeout_ms, .retries = head.retries, .message = sent });
 	start_timer(send, now());

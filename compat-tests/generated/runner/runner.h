@@ -100,7 +100,6 @@ struct result {
 };
 extern struct ibmad_port *port; /* null while the program uses the deprecated calls' global port */
 extern struct program_state {
-	uint64_t last_tid;
 	struct awaited {
 		bool is_pending;
 		uint8_t mgmt_class;

@@ -48,7 +48,7 @@ static void query_in_handler(void)
 {
 	struct step interrupted = current;
 	current = (struct step){ interrupted.number + HANDLER_STEP, "call function=smp_query lid=9 timeout=100" };
-	note("begin");
+	note("begin %d", is_child ? getpid() : 0);
 	note_result(make_call(current.line));
 	current = interrupted;
 }
@@ -126,7 +126,7 @@ static void run_step(const struct step step)
 {
 	current = step;
 	begin_step();
-	note("begin");
+	note("begin %d", is_child ? getpid() : 0);
 	if (sigsetjmp(watchdog, 1)) {
 		note("end left 0 0 0");
 		return;
