@@ -1,4 +1,7 @@
 //! A table of values under small numbers, whose growth can fail.
+//!
+//! The `slab` crate does the same, but it has no `try_reserve`: it ends the process when it cannot
+//! grow, where a C program must get ENOMEM.
 
 use std::ops::{Index, IndexMut};
 
@@ -7,10 +10,10 @@ use crate::error::{Error, Result};
 /// A value's place in a [`Slab`].
 pub type Id = u32;
 
-/// Values under small numbers, which are used again.
+/// Values under small numbers. The number of a removed value is given to a later one.
 pub struct Slab<T> {
     entries: Vec<Entry<T>>,
-    /// The first free entry, or the number of entries.
+    /// The id of the first free entry, or the number of entries if none is free.
     free: Id,
     len: usize,
 }
@@ -44,7 +47,7 @@ impl<T> Slab<T> {
         Ok(self.free)
     }
 
-    /// By a quarter, because doubling could leave half of a large queue's memory unused.
+    /// Grows by a quarter, because doubling could leave half of a large queue's memory unused.
     #[cold]
     fn grow(&mut self) -> Result<()> {
         let more = self.len / 4 + 2;
@@ -54,12 +57,12 @@ impl<T> Slab<T> {
         Ok(self.entries.try_reserve_exact(more)?)
     }
 
-    /// Cannot fail right after [`Self::reserve`].
+    /// Adds a value, which cannot fail right after [`Self::reserve`].
     pub fn insert(&mut self, value: T) -> Result<Id> {
         self.insert_with(|| value)
     }
 
-    /// The same for a large value, which is then made in its place.
+    /// Adds a large value, which `make` can then build in its place and not on the stack.
     #[inline]
     pub fn insert_with(&mut self, make: impl FnOnce() -> T) -> Result<Id> {
         let id = self.reserve()?;
@@ -94,7 +97,7 @@ impl<T> Slab<T> {
         }
     }
 
-    /// A range that holds every id in use, for a loop that changes the slab.
+    /// Returns a range that holds every id in use, for a loop that changes the slab.
     pub fn id_range(&self) -> std::ops::Range<Id> {
         0..self.entries.len() as Id
     }

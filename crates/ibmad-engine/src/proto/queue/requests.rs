@@ -1,5 +1,8 @@
 //! The requests that a queue has accepted, until the program takes their replies. Each keeps one
 //! entry throughout, so that ending it needs no memory.
+//!
+//! The entries are chained by their ids. A `VecDeque` for each destination would cost an allocation
+//! for each, and moving a request to the ended ones could then fail.
 
 use crate::error::Result;
 use crate::memory::{Id, Slab};
