@@ -18,7 +18,7 @@ static void fabric(const struct fake_packet *sent)
 
 static struct ibmad_port *open_port(int timeout_ms)
 {
-	struct ibmad_port *port = mad_rpc_open_port(NULL, 0, (int[]){ IB_PERFORMANCE_CLASS }, 1);
+	struct ibmad_port *port = mad_rpc_open_port(NULL, 0, (int[]){ IB_PERFORMANCE_CLASS, IB_SMI_CLASS }, 2);
 	mad_rpc_set_timeout(port, timeout_ms);
 	return port;
 }
@@ -65,6 +65,24 @@ static void with_dead_nodes(void)
 	printf("2,000 nodes, the first 300 dead, %d tries of %d ms; a healthy sweep takes %.1f ms\n", TRIES, TIMEOUT_MS, healthy * 1e3);
 	printf("  first sweep: all live replies in %.0f ms (goal under %d: %s)\n", first, TRIES * TIMEOUT_MS, verdict(first < TRIES * TIMEOUT_MS));
 	printf("  later sweeps: %.1f ms, %.2fx the healthy time (goal 1.5x: %s)\n", later * 1e3, later / healthy, verdict(later / healthy <= 1.5));
+}
+
+/* Each sweep is cancelled before its SMPs to dead nodes have timed out, and the next begins after that. */
+static void cancelled_sweeps(void)
+{
+	enum { LIVE_NODES = 200, DEADLINE_MS = 100 };
+	struct madx_queue *queue = madx_queue_open(open_port(TIMEOUT_MS));
+	int sweeps = 0;
+	dead_nodes = 100;
+	for (int answered = 0; answered < LIVE_NODES && sweeps < 20; sweeps++, usleep(TIMEOUT_MS * 1000)) {
+		for (int node = answered = 0; node < dead_nodes + LIVE_NODES; node++)
+			EQUAL(madx_queue_smp(queue, LID(FIRST_LID + node), IB_ATTR_PORT_INFO, 0, node), 0);
+		for (struct madx_reply *reply; (reply = madx_queue_next(queue, DEADLINE_MS)); madx_reply_free(reply))
+			answered += !reply->error;
+		for (int cancelled = madx_queue_cancel(queue); cancelled > 0; cancelled--)
+			madx_reply_free(madx_queue_next(queue, 0));
+	}
+	printf("SMPs to 300 nodes, the first 100 dead, cancelled before any timeout: all live replies in sweep %d (goal 2: %s)\n", sweeps, verdict(sweeps <= 2));
 }
 
 static void waiting_requests(void)
@@ -136,6 +154,7 @@ int main(void)
 	fake = (struct fake_settings){ .fabric = fabric, .leaves_signals_open = true };
 	waiting_requests();
 	with_dead_nodes();
+	cancelled_sweeps();
 	closing();
 	many_sweeps();
 	return 0;

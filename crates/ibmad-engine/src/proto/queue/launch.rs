@@ -53,7 +53,9 @@ impl Scheduler {
         let retry = work.deferred[qp as usize].front().map(|&id| &work.in_flight[id]);
         // One that was silent before its request began stays out of the live ones' window.
         let is_probe = retry.is_none_or(|retry| retry.is_probe);
-        if is_probe && qp == Qp::Smi && work.windows.smps() >= self.probes_share_of_smp_window() {
+        // An SMP to a dead node holds its place for a whole timeout, during which the program may
+        // begin its next sweep. So half of the SMP window is kept for live nodes.
+        if is_probe && qp == Qp::Smi && work.windows.smps() >= options.smp_window.div_ceil(2) {
             return None;
         }
         let window = [Window::Overdue, Window::Main].into_iter().find(|&window| {
@@ -64,13 +66,6 @@ impl Scheduler {
             Some(_) => Launch::DeferredRetry(qp, window),
             None => Launch::Request(qp, Health::Silent, window),
         })
-    }
-
-    /// An SMP to a dead node holds its place for a whole timeout. A program that cancels will begin
-    /// its next sweep during that time, so most of the window is then kept for the live nodes.
-    fn probes_share_of_smp_window(&self) -> usize {
-        let (window, quarter) = (self.options.smp_window, self.options.smp_window / 4);
-        (if self.has_cancelled { quarter } else { window - quarter }).max(1)
     }
 
     /// Takes one step towards filling the windows, and says whether it could.
@@ -110,7 +105,7 @@ impl Scheduler {
         window: Window,
     ) {
         let places = self.options.per_destination;
-        if health == Health::Live && self.starts[qp as usize].note_request() {
+        if health == Health::Live && self.directions[qp as usize].note_request() {
             self.work.destinations.reverse(qp, places);
         }
         let Some(destination) = self.work.destinations.next(qp, health, places) else { return };

@@ -4,12 +4,12 @@
 mod address;
 mod classes;
 mod destinations;
+mod direction;
 mod history;
 mod launch;
 mod lines;
 mod options;
 mod requests;
-mod sweep_start;
 mod windows;
 
 use std::collections::VecDeque;
@@ -28,10 +28,10 @@ use crate::time::{Micros, SECOND, Time};
 use crate::wire::{Class, Packet};
 use address::Address;
 use destinations::Destinations;
+use direction::Direction;
 use history::History;
 use lines::{Health, Qp};
 use requests::Requests;
-use sweep_start::SweepStart;
 use windows::{Window, Windows};
 
 /// How long after its send a cancelled request keeps its places, if no timeout would free them.
@@ -69,8 +69,6 @@ struct Work {
     to_poll: VecDeque<Id>,
     /// For each QP, those whose retry waits behind live destinations.
     deferred: [VecDeque<Id>; 2],
-    /// How many destinations have fallen silent since any answered.
-    silent_in_a_row: usize,
     /// How many requests to live destinations have begun since the silent ones' last turn.
     live_in_a_row: usize,
     most_pending: usize,
@@ -83,9 +81,8 @@ pub struct Scheduler {
     work: Work,
     history: History,
     favoured: Qp,
-    has_cancelled: bool,
-    /// For each QP.
-    starts: [SweepStart; 2],
+    /// One for each QP.
+    directions: [Direction; 2],
 }
 
 impl Work {
@@ -154,9 +151,8 @@ impl Scheduler {
 
     /// Ends every unfinished request, and returns how many.
     pub fn cancel(&mut self, port: &mut PortState) -> usize {
-        self.has_cancelled = true;
         for qp in [Qp::Smi, Qp::Gsi] {
-            self.starts[qp as usize].note_cancel(self.work.destinations.live_in_line(qp));
+            self.directions[qp as usize].note_cancel(self.work.destinations.live_in_line(qp));
         }
         self.end_all(port, Error::Closed, |flight| flight.transaction.is_on_wire())
     }
@@ -201,7 +197,7 @@ impl Scheduler {
                 });
             }
         });
-        (self.work.live_in_a_row, self.work.silent_in_a_row) = (0, 0);
+        self.work.live_in_a_row = 0;
         count
     }
 
@@ -287,14 +283,10 @@ impl Scheduler {
         history.set_silence(&destination.address, Some(destination.asked));
         if std::mem::replace(&mut destination.health, Health::Silent) == Health::Live {
             work.destinations.review(flight.destination, options.per_destination);
-            // Dead nodes are neighbours in a list, as in their rack. After a whole window of them,
-            // the live ones are sooner found at its other end.
             let qp = Qp::of(flight.class);
             let window = if qp == Qp::Smi { options.smp_window } else { options.window };
-            // A cancelled request says nothing about the line of the sweep after its own.
-            let is_of_this_sweep = flight.request.is_some();
-            work.silent_in_a_row += usize::from(is_of_this_sweep);
-            if is_of_this_sweep && work.silent_in_a_row == window {
+            // A cancelled request says nothing about the list of the sweep after its own.
+            if flight.request.is_some() && self.directions[qp as usize].note_silence(window) {
                 work.destinations.reverse(qp, options.per_destination);
             }
         }
@@ -314,7 +306,7 @@ impl Scheduler {
         if let Some(sent) = flight.transaction.only_send().filter(|_| flight.request.is_some()) {
             history.note_round_trip(arrived - sent);
         }
-        work.silent_in_a_row = 0;
+        self.directions[Qp::of(flight.class) as usize].note_answer();
     }
 
     /// The request that becomes overdue next, and when, if there is room for it.
@@ -333,7 +325,7 @@ impl Scheduler {
     fn trim(&mut self, port: &mut PortState) {
         if self.requests.len() == 0 && self.work.destinations.is_empty() {
             self.work = Work::default();
-            self.starts.iter_mut().for_each(SweepStart::note_idle);
+            self.directions.iter_mut().for_each(Direction::note_idle);
             port.demux.trim(port.mailbox);
         }
     }
