@@ -2,8 +2,8 @@
 //! requests have ended, and the later ones wait for it. Otherwise a reset of counters could overtake
 //! the retry of a read, which would then report zeros as a success.
 
-use super::lines::Qp;
-use super::requests::{List, Requests};
+use super::requests::{Chain, Requests};
+use super::turns::Qp;
 use crate::error::Result;
 use crate::memory::Id;
 use crate::proto::transaction::{Access, Reply, Submission};
@@ -12,7 +12,7 @@ use crate::wire::Class;
 /// One destination's requests in one class.
 pub struct ClassQueue {
     class: Class,
-    waiting: List,
+    waiting: Chain,
     /// What the first of the waiting requests is, kept here so that asking costs no look-up.
     next: Option<Access>,
     reads_under_way: u32,
@@ -21,7 +21,7 @@ pub struct ClassQueue {
 
 impl ClassQueue {
     fn new(class: Class) -> Self {
-        let waiting = List::default();
+        let waiting = Chain::default();
         Self { class, waiting, next: None, reads_under_way: 0, is_write_under_way: false }
     }
 
@@ -91,6 +91,10 @@ impl Classes {
             self.others.push(ClassQueue::new(class));
         }
         Ok(self.get(class))
+    }
+
+    pub fn has_waiting(&self) -> bool {
+        self.first.next.is_some() || self.others.iter().any(|queue| queue.next.is_some())
     }
 
     /// Says whether the order lets any request for this QP go out.

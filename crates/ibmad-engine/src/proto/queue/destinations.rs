@@ -2,7 +2,7 @@
 
 use super::address::{Address, AddressMap};
 use super::classes::Classes;
-use super::lines::{Health, Line, Lines, Qp};
+use super::turns::{Group, Health, Qp, Turns};
 use crate::error::Result;
 use crate::memory::{Id, Slab};
 use crate::time::Time;
@@ -11,42 +11,49 @@ use crate::wire::Class;
 pub struct Destination {
     pub address: Address,
     pub classes: Classes,
-    /// How many packets it has answered with.
+    /// How many packets the destination has answered with.
     pub answers: u32,
     pub health: Health,
-    /// While it is silent, when it was last asked.
+    /// When a silent destination was last asked.
     pub asked: Time,
-    /// Its requests that have begun and not ended.
+    /// How many of its requests have begun and not ended.
     started: u32,
-    /// A bit for each line that has its id. After a change of health the id stays in the old line,
-    /// until it is passed over at the front.
-    lines: u8,
+    /// The set of groups that hold its id. After a change of health the id stays in the old group,
+    /// until it reaches the front and is passed over.
+    groups: u8,
+    /// The QP that gets its next free place, if requests for both are waiting.
     favoured: Qp,
 }
 
 impl Destination {
-    fn places(&self, of_live: usize) -> usize {
-        if self.health == Health::Live { of_live } else { 1 }
+    /// Returns how many more of its requests may begin, where a live destination has `places`.
+    fn free_places(&self, places: usize) -> usize {
+        let all = if self.health == Health::Live { places } else { 1 };
+        all.saturating_sub(self.started as usize)
     }
 
-    fn is_in(&self, line: Line) -> bool {
-        self.lines & line.bit() != 0
+    fn may_send_from(&self, Group(qp, health): Group, places: usize) -> bool {
+        self.health == health && self.free_places(places) > 0 && self.classes.may_start_on(qp)
     }
 
-    fn may_send_from(&self, Line(qp, health): Line, places: usize) -> bool {
-        self.health == health
-            && (self.started as usize) < self.places(places)
-            && self.classes.may_start_on(qp)
+    /// Says whether it has a request for this group, and a free place that its turn in the other
+    /// QP's group does not count on. So a destination's two QPs take turns.
+    fn may_join(&self, group: Group, places: usize) -> bool {
+        let Group(qp, health) = group;
+        let promised = usize::from(self.groups & Group(qp.other(), health).bit() != 0);
+        self.classes.may_start_on(qp)
+            && self.groups & group.bit() == 0
+            && self.free_places(places) > promised
     }
 }
 
-/// In all that follows, `places` is how many requests a live destination may have under way.
+/// In its methods, `places` is how many requests a live destination may have under way.
 #[derive(Default)]
 pub struct Destinations {
     all: Slab<Destination>,
     ids: AddressMap,
-    /// Each is empty, or begins with a destination that may send.
-    lines: Lines,
+    /// Each group is empty, or begins with a destination that may send.
+    turns: Turns,
 }
 
 impl Destinations {
@@ -58,15 +65,19 @@ impl Destinations {
         &mut self.all[id]
     }
 
-    pub fn has_line(&self, qp: Qp, health: Health) -> bool {
-        !self.lines[Line(qp, health)].is_empty()
+    /// Says whether a destination of this health may send on this QP.
+    pub fn has_ready(&self, qp: Qp, health: Health) -> bool {
+        !self.turns[Group(qp, health)].is_empty()
     }
 
-    pub fn live_in_line(&self, qp: Qp) -> usize {
-        self.lines[Line(qp, Health::Live)].len()
+    /// Returns how many live destinations wait for a turn on this QP.
+    pub fn live_ready(&self, qp: Qp) -> usize {
+        self.turns[Group(qp, Health::Live)].len()
     }
 
-    /// [`Self::review`] must follow, which forgets one that was given no request.
+    /// Returns the id of the destination at an address. `silence` tells when a new one was last
+    /// asked, if it is known as silent. [`Self::review`] must follow, and forgets a destination that
+    /// was given no request.
     pub fn find_or_add(
         &mut self,
         address: Address,
@@ -78,7 +89,7 @@ impl Destinations {
             return Ok(id);
         }
         let room =
-            self.all.reserve().and_then(|id| self.lines.reserve(self.all.len() + 1).map(|()| id));
+            self.all.reserve().and_then(|id| self.turns.reserve(self.all.len() + 1).map(|()| id));
         *known = room.ok();
         room.inspect_err(|_| self.ids.remove(&address))?;
         let asked = silence(&address);
@@ -89,34 +100,35 @@ impl Destinations {
             classes: Classes::new(class),
             answers: 0,
             started: 0,
-            lines: 0,
+            groups: 0,
             favoured: Qp::Gsi,
         })
     }
 
     /// Takes the destination whose turn it is, which must then begin a request and be reviewed.
     pub fn next(&mut self, qp: Qp, health: Health, places: usize) -> Option<Id> {
-        let line = Line(qp, health);
-        let id = self.lines[line].pop_front()?;
+        let group = Group(qp, health);
+        let id = self.turns[group].pop_front()?;
         let destination = &mut self.all[id];
-        destination.lines &= !line.bit();
+        destination.groups &= !group.bit();
         (destination.started, destination.favoured) = (destination.started + 1, qp.other());
-        self.pass_over_unready(line, places);
+        self.pass_over_unready(group, places);
         Some(id)
     }
 
-    /// One of its requests has ended. It must then be reviewed.
+    /// Notes that one of a destination's requests has ended. [`Self::review`] must follow.
     pub fn note_end(&mut self, id: Id) {
         self.all[id].started -= 1;
     }
 
-    /// Gives the turn to those at the far end of the line.
+    /// Reverses the order in which the live destinations take their turns on this QP.
     pub fn reverse(&mut self, qp: Qp, places: usize) {
-        let line = Line(qp, Health::Live);
-        self.lines[line].make_contiguous().reverse();
-        self.pass_over_unready(line, places);
+        let group = Group(qp, Health::Live);
+        self.turns[group].make_contiguous().reverse();
+        self.pass_over_unready(group, places);
     }
 
+    /// Changes and reviews every destination.
     pub fn for_each(&mut self, places: usize, mut change: impl FnMut(&mut Destination)) {
         for id in self.all.id_range() {
             if let Some(destination) = self.all.get_mut(id) {
@@ -126,58 +138,59 @@ impl Destinations {
         }
     }
 
-    /// Brings the lines up to date after any change of a destination.
+    /// Brings the turns up to date after any change of a destination.
     pub fn review(&mut self, id: Id, places: usize) {
-        let stood_in = self.join_lines(id, places);
-        if stood_in != 0 {
-            for line in Line::ALL.into_iter().filter(|line| stood_in & line.bit() != 0) {
-                self.pass_over_unready(line, places);
+        let was_in = self.join_groups(id, places);
+        if was_in != 0 {
+            for group in Group::ALL.into_iter().filter(|group| was_in & group.bit() != 0) {
+                self.pass_over_unready(group, places);
             }
         }
     }
 
-    /// Returns the lines that it stood in before. A destination that has nothing left is forgotten.
-    fn join_lines(&mut self, id: Id, places: usize) -> u8 {
-        let Destination { lines: stood_in, health, favoured, .. } = self.all[id];
-        for qp in favoured.first() {
-            let (destination, line) = (&mut self.all[id], Line(qp, health));
-            if destination.is_in(line) || !destination.classes.may_start_on(qp) {
-                continue;
+    /// Adds a destination to the groups in which it may send, or forgets it if it has nothing left.
+    /// Returns the set of groups that it was in before.
+    fn join_groups(&mut self, id: Id, places: usize) -> u8 {
+        let destination = &self.all[id];
+        let Destination { groups: was_in, health, favoured, started, .. } = *destination;
+        if !destination.classes.has_waiting() {
+            if started == 0 && was_in == 0 {
+                self.ids.remove(&destination.address);
+                self.all.remove(id);
             }
-            // A place in a line reserves one of the destination's, so that its QPs take turns.
-            let reserved = usize::from(destination.is_in(Line(qp.other(), health)));
-            if destination.started as usize + reserved < destination.places(places) {
-                destination.lines |= line.bit();
+            return was_in;
+        }
+        for group in favoured.then_other().map(|qp| Group(qp, health)) {
+            let destination = &mut self.all[id];
+            if destination.may_join(group, places) {
+                destination.groups |= group.bit();
                 match health {
-                    Health::Live => self.lines[line].push_back(id),
-                    Health::Silent => self.join_silent_line(id, line),
+                    Health::Live => self.turns[group].push_back(id),
+                    Health::Silent => self.join_silent_group(id, group),
                 }
             }
         }
-        let destination = &self.all[id];
-        if destination.started == 0 && destination.lines == 0 {
-            self.ids.remove(&destination.address);
-            self.all.remove(id);
-        }
-        stood_in
+        was_in
     }
 
-    /// A program that cancels its sweeps gets to only the first few of this line. So those go first
-    /// that were asked longest ago.
-    fn join_silent_line(&mut self, id: Id, line: Line) {
-        let (all, line) = (&self.all, &mut self.lines[line]);
-        line.insert(line.partition_point(|&other| all[other].asked <= all[id].asked), id);
+    /// A program that cancels its sweeps reaches only the first few silent destinations. So those
+    /// that were asked longest ago go first.
+    #[cold]
+    fn join_silent_group(&mut self, id: Id, group: Group) {
+        let (all, turns) = (&self.all, &mut self.turns[group]);
+        turns.insert(turns.partition_point(|&other| all[other].asked <= all[id].asked), id);
     }
 
-    fn pass_over_unready(&mut self, line: Line, places: usize) {
-        while let Some(&id) = self.lines[line].front() {
+    /// Takes destinations from the front of a group until one may send.
+    fn pass_over_unready(&mut self, group: Group, places: usize) {
+        while let Some(&id) = self.turns[group].front() {
             let first = &mut self.all[id];
-            if first.may_send_from(line, places) {
+            if first.may_send_from(group, places) {
                 break;
             }
-            first.lines &= !line.bit();
-            self.lines[line].pop_front();
-            self.join_lines(id, places);
+            first.groups &= !group.bit();
+            self.turns[group].pop_front();
+            self.join_groups(id, places);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Which request goes out next: those to live destinations, then retries to silent ones, and then
 //! new requests to those.
 
-use super::lines::{Health, Qp};
+use super::turns::{Health, Qp};
 use super::windows::Window;
 use super::{InFlight, Scheduler};
 use crate::error::Result;
@@ -12,21 +12,21 @@ use crate::proto::transaction::{Policy, Submission, Transaction};
 
 #[derive(Clone, Copy)]
 pub(super) enum Launch {
-    Request(Qp, Health, Window),
+    New(Qp, Health, Window),
     DeferredRetry(Qp, Window),
 }
 
 impl Scheduler {
     pub(super) fn next_launch(&self) -> Option<Launch> {
-        let [first, second] = self.favoured.first();
+        let [first, second] = self.favoured.then_other();
         let live = |qp| {
-            let is_ready = self.work.destinations.has_line(qp, Health::Live)
+            let is_ready = self.work.destinations.has_ready(qp, Health::Live)
                 && self.work.windows.has_room(&self.options, Window::Main, qp);
-            is_ready.then_some(Launch::Request(qp, Health::Live, Window::Main))
+            is_ready.then_some(Launch::New(qp, Health::Live, Window::Main))
         };
         let silent = |qp| {
             let any_waits = !self.work.deferred[qp as usize].is_empty()
-                || self.work.destinations.has_line(qp, Health::Silent);
+                || self.work.destinations.has_ready(qp, Health::Silent);
             (any_waits && self.may_ask_silent(qp)).then(|| self.next_silent(qp)).flatten()
         };
         let live = || live(first).or_else(|| live(second));
@@ -39,7 +39,7 @@ impl Scheduler {
     }
 
     pub(super) fn may_ask_silent(&self, qp: Qp) -> bool {
-        !self.work.destinations.has_line(qp, Health::Live) || self.have_silent_waited_enough()
+        !self.work.destinations.has_ready(qp, Health::Live) || self.have_silent_waited_enough()
     }
 
     /// A program that keeps submitting has no end of a sweep, where the silent ones get their turn.
@@ -64,7 +64,7 @@ impl Scheduler {
         })?;
         Some(match retry {
             Some(_) => Launch::DeferredRetry(qp, window),
-            None => Launch::Request(qp, Health::Silent, window),
+            None => Launch::New(qp, Health::Silent, window),
         })
     }
 
@@ -78,7 +78,7 @@ impl Scheduler {
                     self.resume(port, id, window);
                 }
             }
-            Launch::Request(qp, health, window) => {
+            Launch::New(qp, health, window) => {
                 // Requests that end will free some memory. If none can, this one fails.
                 let room = work.reserve_flight();
                 if room.is_err() && !work.in_flight.is_empty() {
@@ -88,7 +88,7 @@ impl Scheduler {
             }
         }
         // Once their turn has come, the silent ones keep it until their window is full.
-        if matches!(launch, Launch::Request(_, Health::Live, _)) {
+        if matches!(launch, Launch::New(_, Health::Live, _)) {
             let in_a_row =
                 if self.have_silent_waited_enough() { 0 } else { self.work.live_in_a_row };
             self.work.live_in_a_row = in_a_row + 1;

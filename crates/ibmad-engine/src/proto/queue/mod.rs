@@ -7,9 +7,9 @@ mod destinations;
 mod direction;
 mod history;
 mod launch;
-mod lines;
 mod options;
 mod requests;
+mod turns;
 mod windows;
 
 use std::collections::VecDeque;
@@ -30,8 +30,8 @@ use address::Address;
 use destinations::Destinations;
 use direction::Direction;
 use history::History;
-use lines::{Health, Qp};
 use requests::Requests;
+use turns::{Health, Qp};
 use windows::{Window, Windows};
 
 /// How long after its send a cancelled request keeps its places, if no timeout would free them.
@@ -152,7 +152,7 @@ impl Scheduler {
     /// Ends every unfinished request, and returns how many.
     pub fn cancel(&mut self, port: &mut PortState) -> usize {
         for qp in [Qp::Smi, Qp::Gsi] {
-            self.directions[qp as usize].note_cancel(self.work.destinations.live_in_line(qp));
+            self.directions[qp as usize].note_cancel(self.work.destinations.live_ready(qp));
         }
         self.end_all(port, Error::Closed, |flight| flight.transaction.is_on_wire())
     }

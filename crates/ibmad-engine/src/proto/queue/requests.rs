@@ -23,29 +23,29 @@ enum Stage {
     Ended(Result<Reply>),
 }
 
-struct Request {
+struct Entry {
     tag: u64,
     /// How many the queue had accepted before it.
     serial: u64,
-    /// In its [`List`].
+    /// In its [`Chain`].
     next: Id,
     stage: Stage,
 }
 
-/// Requests in order. Each is in at most one list.
+/// Requests in order. Each is in at most one chain.
 #[derive(Clone, Copy)]
-pub struct List {
+pub struct Chain {
     first: Id,
     last: Id,
 }
 
-impl Default for List {
+impl Default for Chain {
     fn default() -> Self {
         Self { first: NONE, last: NONE }
     }
 }
 
-impl List {
+impl Chain {
     pub fn is_empty(&self) -> bool {
         self.first == NONE
     }
@@ -53,8 +53,8 @@ impl List {
 
 #[derive(Default)]
 pub struct Requests {
-    all: Slab<Request>,
-    ended: List,
+    all: Slab<Entry>,
+    ended: Chain,
     accepted: u64,
 }
 
@@ -75,9 +75,9 @@ impl Requests {
         self.all.reserve().map(drop)
     }
 
-    pub fn add(&mut self, list: &mut List, tag: u64, submission: Submission) -> Result<()> {
+    pub fn add(&mut self, chain: &mut Chain, tag: u64, submission: Submission) -> Result<()> {
         let id = self.insert(tag, Stage::Waiting(submission))?;
-        self.push(list, id);
+        self.push(chain, id);
         Ok(())
     }
 
@@ -86,17 +86,17 @@ impl Requests {
         self.insert(tag, Stage::Started).map(|id| self.end(id, outcome))
     }
 
-    /// Returns the serial number and the access of the first in a list of waiting requests.
-    pub fn first(&self, list: &List) -> Option<(u64, Access)> {
-        match self.all.get(list.first)? {
-            Request { serial, stage: Stage::Waiting(it), .. } => Some((*serial, it.access)),
+    /// Returns the serial number and the access of the first in a chain of waiting requests.
+    pub fn first(&self, chain: &Chain) -> Option<(u64, Access)> {
+        match self.all.get(chain.first)? {
+            Entry { serial, stage: Stage::Waiting(it), .. } => Some((*serial, it.access)),
             _ => None,
         }
     }
 
-    /// Takes the first of a list of waiting ones.
-    pub fn start(&mut self, list: &mut List) -> Option<(Id, Submission)> {
-        let id = self.pop(list)?;
+    /// Takes the first of a chain of waiting ones.
+    pub fn start(&mut self, chain: &mut Chain) -> Option<(Id, Submission)> {
+        let id = self.pop(chain)?;
         match std::mem::replace(&mut self.all[id].stage, Stage::Started) {
             Stage::Waiting(submission) => Some((id, submission)),
             _ => None,
@@ -110,17 +110,17 @@ impl Requests {
         self.ended = ended;
     }
 
-    /// Ends those of a list of waiting ones to which `verdict`, given the serial, gives an outcome.
+    /// Ends those of a chain of waiting ones to which `verdict`, given the serial, gives an outcome.
     pub fn end_waiting(
         &mut self,
-        list: &mut List,
+        chain: &mut Chain,
         mut verdict: impl FnMut(u64) -> Option<Result<Reply>>,
     ) {
-        let mut unseen = std::mem::take(list);
+        let mut unseen = std::mem::take(chain);
         while let Some(id) = self.pop(&mut unseen) {
             match verdict(self.all[id].serial) {
                 Some(outcome) => self.end(id, outcome),
-                None => self.push(list, id),
+                None => self.push(chain, id),
             }
         }
     }
@@ -130,7 +130,7 @@ impl Requests {
         let mut ended = self.ended;
         let id = self.pop(&mut ended)?;
         self.ended = ended;
-        let Request { tag, stage, .. } = &mut self.all[id];
+        let Entry { tag, stage, .. } = &mut self.all[id];
         let (tag, stage) = (*tag, std::mem::replace(stage, Stage::Started));
         self.all.remove(id);
         if self.all.is_empty() {
@@ -143,23 +143,23 @@ impl Requests {
     }
 
     fn insert(&mut self, tag: u64, stage: Stage) -> Result<Id> {
-        let id = self.all.insert(Request { tag, serial: self.accepted, next: NONE, stage })?;
+        let id = self.all.insert(Entry { tag, serial: self.accepted, next: NONE, stage })?;
         self.accepted += 1;
         Ok(id)
     }
 
-    fn push(&mut self, list: &mut List, id: Id) {
+    fn push(&mut self, chain: &mut Chain, id: Id) {
         self.all[id].next = NONE;
-        match list.is_empty() {
-            true => list.first = id,
-            false => self.all[list.last].next = id,
+        match chain.is_empty() {
+            true => chain.first = id,
+            false => self.all[chain.last].next = id,
         }
-        list.last = id;
+        chain.last = id;
     }
 
-    fn pop(&mut self, list: &mut List) -> Option<Id> {
-        let id = list.first;
-        list.first = self.all.get(id)?.next;
+    fn pop(&mut self, chain: &mut Chain) -> Option<Id> {
+        let id = chain.first;
+        chain.first = self.all.get(id)?.next;
         Some(id)
     }
 }

@@ -1,7 +1,7 @@
 //! How many requests are in flight, in which window, and whether another may go out.
 
 use super::Options;
-use super::lines::Qp;
+use super::turns::Qp;
 use crate::error::Result;
 use crate::memory::Id;
 use crate::proto::timers::Timers;

@@ -114,14 +114,14 @@ fn a_request_is_overdue_after_eight_round_trips_or_at_first_half_its_timeout() {
 }
 
 #[test]
-fn after_a_window_of_silent_destinations_the_line_is_taken_from_its_other_end() {
+fn after_a_window_of_silent_destinations_the_list_is_taken_from_its_other_end() {
     let mut bench = Bench::new(window_of(3));
     bench.submit(1..=12);
     assert_eq!([0, 500, 1000].map(|at| bench.lids(at)), [[1, 2, 3], [12, 11, 10], [9, 8, 7]]);
 }
 
 #[test]
-fn a_line_of_smps_turns_after_their_own_window() {
+fn a_list_of_smps_turns_after_their_own_window() {
     let mut bench = Bench::new(Options { smp_window: 2, ..Options::default() });
     (1..=8).for_each(|lid| bench.submit_to(Class::SMP, &PortId::at(lid)));
     let first = bench.sent(0);

@@ -1,4 +1,5 @@
-//! The lines in which destinations wait for their turn: one for each QP and health.
+//! The order in which destinations take turns. Those that are ready to send wait in four groups,
+//! by the QP of their next request and by their health.
 
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
@@ -21,8 +22,7 @@ impl Qp {
         if class.is_smp() { Self::Smi } else { Self::Gsi }
     }
 
-    /// This one, and then the other.
-    pub fn first(self) -> [Self; 2] {
+    pub fn then_other(self) -> [Self; 2] {
         [self, self.other()]
     }
 
@@ -34,14 +34,15 @@ impl Qp {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {
     Live,
-    /// It gets one request at a time, after the live ones.
+    /// The destination has left a request unanswered, and has answered nothing since. It gets one
+    /// request at a time, after the live destinations.
     Silent,
 }
 
 #[derive(Clone, Copy)]
-pub struct Line(pub Qp, pub Health);
+pub struct Group(pub Qp, pub Health);
 
-impl Line {
+impl Group {
     pub const ALL: [Self; 4] = [
         Self(Qp::Smi, Health::Live),
         Self(Qp::Gsi, Health::Live),
@@ -53,24 +54,26 @@ impl Line {
         self.0 as usize + 2 * self.1 as usize
     }
 
+    /// Returns the bit that stands for this group in a set of groups.
     pub fn bit(self) -> u8 {
         1 << self.index()
     }
 }
 
+/// The ids of each group's destinations, with the one whose turn is next at the front.
 #[derive(Default)]
-pub struct Lines {
-    all: [VecDeque<Id>; Line::ALL.len()],
+pub struct Turns {
+    groups: [VecDeque<Id>; Group::ALL.len()],
     capacity: usize,
 }
 
-impl Lines {
-    /// Makes room for this many in each, so that joining one cannot fail.
+impl Turns {
+    /// Makes room for this many destinations in each group, so that joining one cannot fail.
     pub fn reserve(&mut self, count: usize) -> Result<()> {
         if count > self.capacity {
             let capacity = count + count / 4;
-            for line in &mut self.all {
-                line.try_reserve_exact(capacity - line.len())?;
+            for group in &mut self.groups {
+                group.try_reserve_exact(capacity - group.len())?;
             }
             self.capacity = capacity;
         }
@@ -78,16 +81,16 @@ impl Lines {
     }
 }
 
-impl Index<Line> for Lines {
+impl Index<Group> for Turns {
     type Output = VecDeque<Id>;
 
-    fn index(&self, line: Line) -> &VecDeque<Id> {
-        &self.all[line.index()]
+    fn index(&self, group: Group) -> &VecDeque<Id> {
+        &self.groups[group.index()]
     }
 }
 
-impl IndexMut<Line> for Lines {
-    fn index_mut(&mut self, line: Line) -> &mut VecDeque<Id> {
-        &mut self.all[line.index()]
+impl IndexMut<Group> for Turns {
+    fn index_mut(&mut self, group: Group) -> &mut VecDeque<Id> {
+        &mut self.groups[group.index()]
     }
 }
