@@ -71,6 +71,7 @@ impl Timers {
     }
 
     /// Sets an id's timer, or clears it if the time is `Time::NEVER`.
+    #[inline]
     pub fn set(&mut self, id: Id, time: Time) {
         let timer = &mut self.by_id[id as usize];
         let (was_set, version) = (timer.time != Time::NEVER, timer.version.wrapping_add(1));
@@ -87,15 +88,22 @@ impl Timers {
         }
     }
 
+    #[inline]
     fn insert(&mut self, entry: Entry) {
+        let is_last = self.by_time.back().is_none_or(|last| last.time <= entry.time);
+        match is_last && self.by_time.len() < self.by_time.capacity() {
+            true => self.by_time.push_back(entry),
+            false => self.insert_anywhere(entry),
+        }
+    }
+
+    #[cold]
+    fn insert_anywhere(&mut self, entry: Entry) {
         let Self { by_id, by_time, .. } = self;
         if by_time.len() == by_time.capacity() {
             by_time.retain(|entry| entry.is_current(by_id));
         }
-        match by_time.back().is_none_or(|last| last.time <= entry.time) {
-            true => by_time.push_back(entry),
-            false => by_time.insert(by_time.partition_point(|it| it.time <= entry.time), entry),
-        }
+        by_time.insert(by_time.partition_point(|other| other.time <= entry.time), entry);
     }
 }
 

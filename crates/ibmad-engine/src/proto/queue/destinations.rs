@@ -139,6 +139,7 @@ impl Destinations {
     }
 
     /// Brings the turns up to date after any change of a destination.
+    #[inline]
     pub fn review(&mut self, id: Id, places: usize) {
         let was_in = self.join_groups(id, places);
         if was_in != 0 {
@@ -150,6 +151,7 @@ impl Destinations {
 
     /// Adds a destination to the groups in which it may send, or forgets it if it has nothing left.
     /// Returns the set of groups that it was in before.
+    #[inline]
     fn join_groups(&mut self, id: Id, places: usize) -> u8 {
         let destination = &self.all[id];
         let Destination { groups: was_in, health, favoured, started, .. } = *destination;

@@ -3,7 +3,7 @@
 
 use super::turns::{Health, Qp};
 use super::windows::Window;
-use super::{InFlight, Scheduler};
+use super::{InFlight, Scheduler, Work};
 use crate::error::Result;
 use crate::memory::Id;
 use crate::proto::demux::WantedTid;
@@ -16,26 +16,34 @@ pub(super) enum Launch {
     DeferredRetry(Qp, Window),
 }
 
+pub(super) enum Launched {
+    /// This request in flight has a packet to send.
+    Ready(Id),
+    /// A request has ended before it could be sent, and the next may fare better.
+    Failed,
+    Nothing,
+}
+
 impl Scheduler {
+    #[inline]
     pub(super) fn next_launch(&self) -> Option<Launch> {
+        let Work { destinations, windows, deferred, .. } = &self.work;
         let [first, second] = self.favoured.then_other();
         let live = |qp| {
-            let is_ready = self.work.destinations.has_ready(qp, Health::Live)
-                && self.work.windows.has_room(&self.options, Window::Main, qp);
+            let is_ready = destinations.has_ready(qp, Health::Live)
+                && windows.has_room(&self.options, Window::Main, qp);
             is_ready.then_some(Launch::New(qp, Health::Live, Window::Main))
         };
-        let silent = |qp| {
-            let any_waits = !self.work.deferred[qp as usize].is_empty()
-                || self.work.destinations.has_ready(qp, Health::Silent);
-            (any_waits && self.may_ask_silent(qp)).then(|| self.next_silent(qp)).flatten()
-        };
-        let live = || live(first).or_else(|| live(second));
-        let silent = || silent(first).or_else(|| silent(second));
-        if self.have_silent_waited_enough() {
-            silent().or_else(live)
-        } else {
-            live().or_else(silent)
+        let live = live(first).or_else(|| live(second));
+        let silent_waits =
+            |qp| !deferred[qp as usize].is_empty() || destinations.has_ready(qp, Health::Silent);
+        if !silent_waits(Qp::Smi) && !silent_waits(Qp::Gsi) {
+            return live;
         }
+        let silent =
+            |qp| (silent_waits(qp) && self.may_ask_silent(qp)).then(|| self.next_silent(qp))?;
+        let silent = || silent(first).or_else(|| silent(second));
+        if self.have_silent_waited_enough() { silent().or(live) } else { live.or_else(silent) }
     }
 
     pub(super) fn may_ask_silent(&self, qp: Qp) -> bool {
@@ -68,65 +76,62 @@ impl Scheduler {
         })
     }
 
-    /// Takes one step towards filling the windows, and says whether it could.
-    pub(super) fn launch(&mut self, port: &mut PortState) -> bool {
-        let Some(launch) = self.next_launch() else { return false };
-        let work = &mut self.work;
-        match launch {
-            Launch::DeferredRetry(qp, window) => {
-                if let Some(id) = work.deferred[qp as usize].pop_front() {
-                    self.resume(port, id, window);
-                }
+    /// Puts one more request into a window, if there is one and room for it.
+    pub(super) fn launch(&mut self, port: &mut PortState) -> Launched {
+        let (launched, window) = match self.next_launch() {
+            None => return Launched::Nothing,
+            Some(Launch::DeferredRetry(qp, window)) => {
+                (self.work.deferred[qp as usize].pop_front(), window)
             }
-            Launch::New(qp, health, window) => {
+            Some(Launch::New(qp, health, window)) => {
                 // Requests that end will free some memory. If none can, this one fails.
-                let room = work.reserve_flight();
-                if room.is_err() && !work.in_flight.is_empty() {
-                    return false;
+                let room = self.work.reserve_flight();
+                if room.is_err() && !self.work.in_flight.is_empty() {
+                    return Launched::Nothing;
                 }
-                self.start(port, room, qp, health, window);
+                // Once their turn has come, silent destinations keep it until their window is full.
+                if health == Health::Live {
+                    let is_turn_over = self.have_silent_waited_enough();
+                    self.work.live_in_a_row =
+                        if is_turn_over { 1 } else { self.work.live_in_a_row + 1 };
+                }
+                (self.start(port, room, qp, health), window)
             }
-        }
-        // Once their turn has come, the silent ones keep it until their window is full.
-        if matches!(launch, Launch::New(_, Health::Live, _)) {
-            let in_a_row =
-                if self.have_silent_waited_enough() { 0 } else { self.work.live_in_a_row };
-            self.work.live_in_a_row = in_a_row + 1;
-        }
-        true
+        };
+        let Some(id) = launched else { return Launched::Failed };
+        self.work.set_window(id, Some(window), port.now);
+        Launched::Ready(id)
     }
 
+    /// Begins the next request of the destination whose turn it is, and returns its id in flight.
+    /// `room` is the id that was reserved for it, or the error with which it must end.
     fn start(
         &mut self,
         port: &mut PortState,
         room: Result<Id>,
         qp: Qp,
         health: Health,
-        window: Window,
-    ) {
+    ) -> Option<Id> {
         let places = self.options.per_destination;
         if health == Health::Live && self.directions[qp as usize].note_request() {
             self.work.destinations.reverse(qp, places);
         }
-        let Some(destination) = self.work.destinations.next(qp, health, places) else { return };
+        let destination = self.work.destinations.next(qp, health, places)?;
         self.favoured = qp.other();
         let classes = &mut self.work.destinations.get(destination).classes;
-        let Some((request, submission)) = classes.start(&mut self.requests, qp) else { return };
+        let (request, submission) = classes.start(&mut self.requests, qp)?;
         let (class, access) = (submission.class, submission.access);
-        match room.and_then(|id| self.begin(port, id, submission, destination, request)) {
-            Ok(id) => {
-                self.work.in_flight[id].is_probe = health == Health::Silent;
-                self.resume(port, id, window);
-            }
-            Err(error) => {
-                self.requests.end(request, Err(error));
-                self.work.destinations.get(destination).classes.get(class).note_end(access);
-                self.work.destinations.note_end(destination);
-            }
+        let begun = room.and_then(|id| self.begin(port, id, submission, destination, request));
+        if let Err(error) = begun {
+            self.requests.end(request, Err(error));
+            self.work.destinations.get(destination).classes.get(class).note_end(access);
+            self.work.destinations.note_end(destination);
         }
         self.work.destinations.review(destination, places);
+        begun.ok()
     }
 
+    /// Makes a transaction of a submission, under an id that has been reserved.
     fn begin(
         &mut self,
         port: &mut PortState,
@@ -140,6 +145,7 @@ impl Scheduler {
         if let Some(redirect) = &redirect {
             submission.route.redirect(redirect);
         }
+        let is_probe = known.health == Health::Silent;
         let policy = Policy::madx(self.options.max_reply);
         let (answers_before, retry, access) = (known.answers, submission.retry, submission.access);
         self.work.in_flight.insert_with(|| InFlight {
@@ -152,17 +158,12 @@ impl Scheduler {
             accepted_before_last_send: 0,
             window: None,
             is_redirected: redirect.is_some(),
-            is_probe: false,
+            is_probe,
             is_listed: false,
         })?;
         let transaction = &mut self.work.in_flight[id].transaction;
         let opened =
             transaction.load(submission).and_then(|()| transaction.open(port, WantedTid::Fresh));
         opened.map(|_| id).inspect_err(|_| self.work.in_flight.remove(id))
-    }
-
-    fn resume(&mut self, port: &PortState, id: Id, window: Window) {
-        self.work.set_window(id, Some(window), port.now);
-        self.work.list_for_sending(id);
     }
 }

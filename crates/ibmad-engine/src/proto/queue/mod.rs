@@ -30,6 +30,7 @@ use address::Address;
 use destinations::Destinations;
 use direction::Direction;
 use history::History;
+use launch::Launched;
 use requests::Requests;
 use turns::{Health, Qp};
 use windows::{Window, Windows};
@@ -63,6 +64,8 @@ struct InFlight {
 struct Work {
     destinations: Destinations,
     in_flight: Slab<InFlight>,
+    /// Every table here has room for the requests in flight whose ids are below this.
+    reserved_ids: Id,
     windows: Windows,
     timers: Timers,
     /// Those in flight that may have a packet to send.
@@ -88,14 +91,23 @@ pub struct Scheduler {
 impl Work {
     /// Makes room in every table for one more in flight, and returns the id that it will get.
     fn reserve_flight(&mut self) -> Result<Id> {
-        let (id, len) = (self.in_flight.reserve()?, self.in_flight.len() + 1);
+        let id = self.in_flight.reserve()?;
+        if id >= self.reserved_ids {
+            self.reserve_id(id)?;
+        }
+        Ok(id)
+    }
+
+    #[cold]
+    fn reserve_id(&mut self, id: Id) -> Result<()> {
         self.timers.reserve(id)?;
         self.windows.reserve(id)?;
         let [smi, gsi] = &mut self.deferred;
-        for list in [&mut self.to_poll, smi, gsi] {
-            list.try_reserve(len - list.len())?;
+        for ids in [&mut self.to_poll, smi, gsi] {
+            ids.try_reserve(id as usize + 1 - ids.len())?;
         }
-        Ok(id)
+        self.reserved_ids = id + 1;
+        Ok(())
     }
 
     fn list_for_sending(&mut self, id: Id) {
@@ -104,6 +116,7 @@ impl Work {
         }
     }
 
+    #[inline]
     fn set_window(&mut self, id: Id, window: Option<Window>, now: Time) {
         let flight = &mut self.in_flight[id];
         let qp = Qp::of(flight.class);
@@ -396,11 +409,13 @@ impl Machine for Scheduler {
 
     fn poll_transmit(&mut self, port: &mut PortState, packet: &mut Packet) -> bool {
         loop {
-            let Some(id) = self.work.to_poll.pop_front() else {
-                if self.launch(port) {
-                    continue;
-                }
-                return false;
+            let id = match self.work.to_poll.pop_front() {
+                Some(id) => id,
+                None => match self.launch(port) {
+                    Launched::Ready(id) => id,
+                    Launched::Failed => continue,
+                    Launched::Nothing => return false,
+                },
             };
             let flight = &mut self.work.in_flight[id];
             flight.is_listed = false;
