@@ -18,7 +18,7 @@ static struct ibmad_port *port;
 static umad_port_t own;
 static int interval_s, lease_s;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the next two, and each image's holders */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards history, leases and each image's holders */
 static struct image *history[HISTORY];                   /* the latest first */
 static struct lease {
 	uint64_t number;
@@ -250,7 +250,7 @@ static void announce(const ib_portid_t *sa)
 	madx_reply_free(reply);
 }
 
-/* Looked up for each sweep, since another subnet manager may have taken over. */
+/* The SA is looked up for each sweep, since another subnet manager may have taken over. */
 static ib_portid_t find_sa(void)
 {
 	umad_port_t now;

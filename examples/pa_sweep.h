@@ -26,7 +26,7 @@ struct manager_record {
 	uint32_t lid, reserved;
 	uint64_t guid, key;
 	uint32_t activity, age;
-	uint8_t priority, state; /* in the upper half of the one, and the lower of the other */
+	uint8_t priority, state; /* the priority is in the upper 4 bits of its byte, and the state in the lower 4 */
 };
 
 struct port_status {
@@ -42,10 +42,10 @@ struct swept_port {
 	uint8_t number;
 	struct node_record node;
 	bool has_answered, has_change, was_cleared;
-	struct counters total, change; /* the latter since the image before */
+	struct counters total, change; /* the change is counted since the image before */
 };
 
-/* Never changed once it is published, but for `holders`. */
+/* The result of one sweep. Once it is published, only `holders` changes. */
 struct image {
 	unsigned holders;
 	uint64_t number;
@@ -72,7 +72,7 @@ static inline const struct swept_port *find_port(const struct image *image, uint
 	return bsearch(&(struct swept_port){ .lid = lid, .number = number }, image->ports, image->count, sizeof *image->ports, compare_ports);
 }
 
-/* Null, after a warning, if there is no whole table. */
+/* Fetches all of the SA's records of one kind. It warns and returns null if there is no whole table. */
 static inline struct madx_reply *fetch_records(struct ibmad_port *port, const ib_portid_t *sa, unsigned attribute, size_t size)
 {
 	/* opa-fm wants room for a whole record in the request, even if none of it is to match. */
@@ -93,7 +93,7 @@ static inline void add_port(struct image *image, struct node_record node, uint8_
 	image->ports[image->count++] = (struct swept_port){ .lid = be32toh(node.lid), .number = number, .node = node };
 }
 
-/* Each switch's own port, and both ends of each link. Nodes whose LID needs more than 16 bits are left out. */
+/* Lists each switch's own port, and both ends of each link. Nodes whose LID needs more than 16 bits are left out. */
 static inline struct image *list_ports(const struct madx_reply *nodes, const struct madx_reply *links)
 {
 	struct image *image = calloc(1, sizeof *image + (nodes->record_count + links->record_count) * sizeof *image->ports);
@@ -206,7 +206,7 @@ static inline void name_managers(struct image *image, const struct madx_reply *m
 	}
 }
 
-/* Null if the SA does not answer. `before` is null at first. */
+/* Returns a new image, or null if the SA does not answer. `before` is the last image, or null in the first sweep. */
 static inline struct image *sweep(struct ibmad_port *port, struct madx_queue *queue, const ib_portid_t *sa, const struct image *before)
 {
 	time_t start = time(NULL);

@@ -8,7 +8,7 @@
 /* A product would use its maker's own OUI. */
 enum { PERF_CLASS = 0x30, PERF_OUI = IB_OPENIB_OUI, PERF_TABLE = 0x10 };
 
-/* In network order. */
+/* The numbers in a record are in network order. */
 struct perf_record {
 	uint64_t guid;
 	uint16_t lid;

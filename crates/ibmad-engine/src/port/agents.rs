@@ -20,7 +20,7 @@ const SA_WITH_USER_RMPP: Registration =
     Registration { class: Class::SA, rmpp_version: 1, user_rmpp: true, serves: None };
 
 pub struct Agents {
-    /// Each class's agent, and whether the kernel does RMPP for it.
+    /// The program's agent for each class, and whether the kernel does RMPP for it.
     by_class: Vec<(AtomicI32, AtomicBool)>,
     /// The library's own agents, the oldest first. Its lock is held during every registration.
     own: Mutex<Vec<OwnAgent>>,
@@ -54,7 +54,7 @@ impl<T: Transport> Port<T> {
         Agent(self.agents.by_class[usize::from(class.0)].0.load(Relaxed))
     }
 
-    /// Whether the kernel does RMPP for the class's agent.
+    /// Says whether the kernel does RMPP for the program's agent of this class.
     pub fn reassembles(&self, class: Class) -> bool {
         self.agents.by_class[usize::from(class.0)].1.load(Relaxed)
     }
@@ -63,7 +63,8 @@ impl<T: Transport> Port<T> {
         (0..=u8::MAX).map(Class).find(|&class| agent != Agent::NONE && self.agent(class) == agent)
     }
 
-    /// Makes a new agent the one for its class. A server never replaces one.
+    /// Registers an agent for the program, which from then on is the one for its class. A client
+    /// replaces an earlier agent, and a server is refused if there is one.
     pub fn register(&self, registration: &Registration) -> Result<Agent> {
         let class = registration.class;
         let _one_at_a_time = self.agents.own.lock();

@@ -15,7 +15,8 @@ pub struct Queue<T: Transport>(Driver<T, Scheduler>);
 
 impl<T: Transport> Queue<T> {
     pub fn open(port: Arc<Port<T>>) -> Result<Self> {
-        // Now, so that no submission has to wait for it.
+        // Reading the P_Key table may take an SMP. It is done now, so that no submission has to
+        // wait for it.
         port.default_pkey_index();
         Driver::open(port, Scheduler::default()).map(Self)
     }
@@ -84,7 +85,8 @@ impl<T: Transport> Queue<T> {
             submission.retry = settings.retry(timeout_ms, tries)?;
             scheduler.submit(submission, tag)
         })??;
-        // Otherwise it waits, so that destinations take turns from the start.
+        // A thread that already waits for replies needs the request sent now. Otherwise it goes out
+        // in the next call of `next`, so that destinations take turns from the start.
         if self.0.alert_waiters(&mut caller) {
             caller.read_clock();
             let _ = self.0.flush(&mut caller, &mut Packet::empty());
@@ -99,8 +101,8 @@ impl<T: Transport> Queue<T> {
         self.0.with(&mut caller, |scheduler, _| scheduler.submit_failed(error, tag))?
     }
 
-    /// The same as [`Self::submit`] for a queue of one, where a refusal by the kernel is the
-    /// request's outcome.
+    /// Submits the request of a queue of one. Unlike [`Self::submit`], it makes the kernel's
+    /// refusal of an agent the request's outcome.
     pub fn submit_call(&self, request: &Request, to: &PortId, data: &[u8]) -> Result<()> {
         match self.submit(request, to, data, 0) {
             Err(error @ Error::Device(_)) => self.accept_failed(error, 0),
@@ -133,7 +135,7 @@ impl<T: Transport> Queue<T> {
         self.0.timeout()
     }
 
-    /// Abandons what is pending.
+    /// Closes the queue, and abandons the requests that are pending.
     pub fn close(&self) {
         self.0.close();
     }

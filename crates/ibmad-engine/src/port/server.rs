@@ -22,7 +22,8 @@ impl<T: Transport> Server<T> {
             options.pkey_index = Some(full.ok_or(Error::Device(Errno::EPERM))?);
         }
         let driver = Driver::open(port, Service::new(selection, options))?;
-        // First, so that another thread cannot read a request and find no owner.
+        // The subscription comes before the agent, so that another thread cannot read a request and
+        // find no owner for it.
         driver.with(&mut driver.enter()?, |_, port| {
             match port.demux.has_server(class, &served) {
                 true => Err(Error::AlreadyServed),
@@ -51,9 +52,11 @@ impl<T: Transport> Server<T> {
         self.0.next(timeout_ms, prepare)
     }
 
-    /// The outer error refuses the answer and leaves the request alive. The inner one is the send's.
+    /// Sends the answer to a request. An outer error refuses the answer and leaves the request
+    /// alive. An inner error says that the answer could not be sent, and the request is then over.
     pub fn answer(&self, request: &Incoming, answer: &Answer) -> Result<Result<()>> {
-        // Before the lock: copying a large table must not hold up other clients.
+        // The data is copied before the lock is taken, so that a large table does not hold up other
+        // clients.
         let response = Response::new(&request.first, answer);
         let mut caller = self.0.enter()?;
         match self.0.with(&mut caller, |_, _| ()) {

@@ -9,7 +9,8 @@ use crate::transport::Transport;
 use crate::wire::{Agent, Class};
 
 impl<T: Transport> Queue<T> {
-    /// Without an address it asks the port's subnet manager, and returns which that is.
+    /// Submits the request for a table. Without an address it asks the port's subnet manager, and
+    /// returns which one that is.
     pub fn submit_sa_table(
         &self,
         sa: Option<&PortId>,
@@ -33,8 +34,8 @@ impl<T: Transport> Queue<T> {
         self.accept(submission, tag).map(|()| Some(sm))
     }
 
-    /// For a queue of one. If the port's subnet manager is silent and another has taken over
-    /// meanwhile, that one is asked.
+    /// Fetches a table on a queue that has no other request. If the port's subnet manager is silent
+    /// and another has taken over meanwhile, the new one is asked.
     pub fn fetch_sa_table<S>(
         &self,
         sa: Option<&PortId>,

@@ -14,7 +14,7 @@ pub type Outbox = VecDeque<Packet>;
 /// A port as one machine sees it, at one moment.
 pub struct PortState<'a> {
     pub now: Time,
-    /// The machine's own.
+    /// The mailbox in which the port puts this machine's packets.
     pub mailbox: MailboxId,
     pub demux: &'a mut Demux,
     pub outbox: &'a mut Outbox,
@@ -26,7 +26,8 @@ impl PortState<'_> {
         self.counters.count(counter);
     }
 
-    /// Sends what the protocol repeats anyway, so that a failure is no worse than a loss.
+    /// Queues a packet such as an ACK for sending. The protocol recovers from its loss, so a lack
+    /// of memory is not reported.
     pub fn post(&mut self, agent: Agent, route: Route, mad: Mad) {
         if self.outbox.try_reserve(1).is_ok() {
             self.outbox.push_back(Packet::new(agent, route, mad));
@@ -37,11 +38,11 @@ impl PortState<'_> {
 /// What a machine has to offer, and what it waits for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Readiness {
-    /// [`Machine::poll_item`] gives one.
+    /// Whether [`Machine::poll_item`] would give an item.
     pub has_item: bool,
-    /// It would rather have the port's packets first than hand out its item.
+    /// Whether the port should read its waiting packets before it hands out that item.
     pub reads_ahead: bool,
-    /// It will never have an item, unless the program gives it more work.
+    /// Whether the machine will have no more items unless the program gives it more work.
     pub is_finished: bool,
     /// How many requests or transfers are under way.
     pub load: usize,
@@ -54,30 +55,33 @@ pub trait Machine {
 
     fn handle_packet(&mut self, port: &mut PortState, packet: &mut Packet);
 
-    /// All packets that came before `port.now` have been handled.
+    /// Acts on the timers that are due. The port calls this only when it has handled all packets
+    /// that came before `port.now`.
     fn handle_timeout(&mut self, port: &mut PortState);
 
-    /// The device has refused what [`Self::poll_transmit`] gave, or has taken it only after this
-    /// delay. A prompt send is not reported, unless another thread's may have overtaken it.
+    /// Tells the machine that the device has refused a packet from [`Self::poll_transmit`], or has
+    /// taken it only after this delay. A prompt send is not reported, unless another thread's may
+    /// have overtaken it.
     fn handle_sent(&mut self, port: &mut PortState, packet: &Packet, sent: Result<Micros>);
 
-    /// The port could not be read. An error that is returned ends the program's wait.
+    /// Tells the machine that the port could not be read. An error that it returns ends the
+    /// program's wait.
     fn handle_receive_error(&mut self, port: &mut PortState, error: Error) -> Result<()>;
 
     /// Fills in the next packet to send, and says whether there is one.
     fn poll_transmit(&mut self, port: &mut PortState, packet: &mut Packet) -> bool;
 
-    /// When [`Self::handle_timeout`] is due.
+    /// Returns when [`Self::handle_timeout`] is due.
     fn poll_timeout(&self) -> Time;
 
     fn poll_item(&mut self, port: &mut PortState) -> Option<Self::Item>;
 
     fn readiness(&self) -> Readiness;
 
-    /// Whether [`Self::poll_transmit`] may give a packet.
+    /// Says whether [`Self::poll_transmit`] may give a packet.
     fn can_transmit(&self) -> bool;
 
-    /// Gives up all that it holds of the port.
+    /// Releases the TIDs and the subscriptions that the machine holds on the port.
     fn close(&mut self, port: &mut PortState);
 }
 

@@ -17,7 +17,8 @@ pub struct TableQuery<'a> {
 }
 
 impl TableQuery<'_> {
-    /// The key lies in SA's own header, so the data starts there.
+    /// Returns the request and its data. The data begins with the SA's own header, since `Request`
+    /// has no member for the SM_Key in it.
     pub fn request(&self) -> Result<(Request, Vec<u8>)> {
         let (start, mut headers) = (rmpp::BYTES.end, Mad::ZERO);
         IB_SA_MKEY_F.set64(&mut headers, self.sm_key);
@@ -36,7 +37,8 @@ pub struct SubnetManager {
 }
 
 impl SubnetManager {
-    /// A port that has none shows a LID that is not unicast.
+    /// Returns None for a LID that is not unicast, which is how a port shows that it has no subnet
+    /// manager.
     pub fn new(lid: u16, sl: u8, subnet_prefix: u64) -> Option<Self> {
         is_unicast(lid.into()).then_some(Self { lid, sl, subnet_prefix })
     }
@@ -50,7 +52,8 @@ impl SubnetManager {
         PortId { sl: self.sl, ..PortId::at(self.lid) }
     }
 
-    /// For a port that requires a GRH (`update_sm_ah` in Linux's `sa_query.c`).
+    /// Returns the SA's GID, for a port that requires a GRH (`update_sm_ah` in Linux's
+    /// `sa_query.c`).
     pub fn gid(&self) -> Gid {
         (u128::from(self.subnet_prefix) << 64 | u128::from(WELL_KNOWN_GUID)).to_be_bytes()
     }

@@ -21,12 +21,13 @@ pub struct Conditions {
 /// What lies under libibumad.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MadLayer {
-    /// Times sends, matches replies to them, refuses a TID in use, and can do RMPP.
-    Linux6,
-    /// Also keeps an agent's SA and SMP requests past a quota from the wire, and completes a send
-    /// only some time after `write`.
-    Linux7,
-    /// Does none of that, and hands back at once what it cannot deliver.
+    /// A kernel before 6.17. It times sends, matches replies to them, refuses a TID in use, and can
+    /// do RMPP.
+    Linux,
+    /// A kernel since 6.17, which also keeps an agent's SA and SMP requests past a quota from the
+    /// wire. It completes a send only some time after `write`, as a real adapter does.
+    LinuxWithQuota,
+    /// ibsim does none of what a kernel does, and hands back at once what it cannot deliver.
     Ibsim,
 }
 
@@ -36,7 +37,7 @@ impl Conditions {
         duplication: 0.0,
         delay: 500,
         signals: 0.0,
-        mad_layer: MadLayer::Linux6,
+        mad_layer: MadLayer::Linux,
         is_omni_path: false,
         notice_delay: Some(2000),
     };
@@ -46,7 +47,7 @@ impl Conditions {
             [(); 3].map(|()| rng.choice([0.0, 0.0, 0.02, 0.3]).unwrap());
         let mad_layer = rng.choice(MadLayer::ALL).unwrap();
         // Nothing tells a notice that is far too late from a send that waits for the quota.
-        let latest = if mad_layer == MadLayer::Linux7 { 9000 } else { 180_000 };
+        let latest = if mad_layer == MadLayer::LinuxWithQuota { 9000 } else { 180_000 };
         Self {
             loss,
             duplication,
@@ -60,5 +61,5 @@ impl Conditions {
 }
 
 impl MadLayer {
-    pub const ALL: [Self; 3] = [Self::Linux6, Self::Linux7, Self::Ibsim];
+    pub const ALL: [Self; 3] = [Self::Linux, Self::LinuxWithQuota, Self::Ibsim];
 }

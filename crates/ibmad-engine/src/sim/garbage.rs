@@ -43,7 +43,8 @@ fn ask(network: &Network, queue: &Queue<Device>, request: &Request, data: &[u8])
     head
 }
 
-/// Mostly near what the protocol allows, so that transfers get under way before they go wrong.
+/// Returns a random packet. Most are near what the protocol allows, so that transfers get under way
+/// before they go wrong.
 fn mangled(rng: &mut Rng, head: &Mad) -> Packet {
     let size = Layout::of(head).data_area().end;
     let (mut bytes, full) = (head.to_vec(), (size - PAYLOAD_OFFSET) as u32);
@@ -149,7 +150,7 @@ const TABLE_LAYOUTS: [Layout; 3] = [
     Layout::omni_path(Class::PERFORMANCE_ADMIN),
 ];
 
-/// One of four segments and a half.
+/// Returns a table that fills four segments and a half.
 fn long_table(layout: Layout) -> Reply {
     let record_count = layout.data_area().len() * 9 / 2 / 24;
     Reply { data: tables::table(24 * record_count, 1), record_size: 24, record_count }
@@ -176,7 +177,7 @@ fn a_wrong_length_is_an_error() {
             fetch(layout, &table.data, |segments| segments[0][32..36].fill(0)),
             Ok(long_table(layout))
         );
-        // In the first or the last segment's header, and then in what arrives.
+        // First the length in the first or the last segment is spoiled, and then a segment is cut short.
         for (index, at, bits) in
             [(0, 35, 1), (0, 35, 24), (0, 34, 8), (4, 35, 1), (4, 35, 24), (4, 33, 1)]
         {

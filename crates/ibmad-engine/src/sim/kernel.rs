@@ -15,7 +15,7 @@ use crate::wire::{Agent, Class, Mad, Packet, Registration};
 
 /// Where an Omni-Path port has the management partition.
 pub const MANAGEMENT_PKEY_INDEX: u16 = 2;
-/// How long after `write` a send completes on Linux 7.
+/// How long after `write` a send completes, on the newer kernel.
 const COMPLETION_DELAY: Micros = 1500;
 /// A timeout notice has only the common header.
 const NOTICE_LEN: usize = 24;
@@ -91,13 +91,13 @@ impl Kernel {
         self.agents.get_mut(&agent.0).expect("the agent is registered")
     }
 
-    /// As `ib_mad_kernel_rmpp_agent`.
+    /// Says whether the kernel does RMPP for an agent, as `ib_mad_kernel_rmpp_agent` does.
     fn does_rmpp_for(&self, agent: Agent) -> bool {
         let registration = self.agents.get(&agent.0).map(|agent| agent.registration);
         registration.is_some_and(|it| it.rmpp_version == 1 && !it.user_rmpp)
     }
 
-    /// As `is_duplicate`.
+    /// Says whether an earlier send still holds this packet's TID, as `is_duplicate` does.
     fn is_duplicate(&mut self, packet: &Packet, now: Time) -> bool {
         let key = match_of(&packet.mad);
         let backlog = &self.agent(packet.header.agent).backlog;
@@ -126,7 +126,7 @@ impl World {
         Ok(Agent(kernel.registrations))
     }
 
-    /// As `ib_umad_write`.
+    /// Takes a packet from the library or refuses it, as `ib_umad_write` does.
     pub fn send(&mut self, lid: u16, packet: &Packet) -> Result<()> {
         let (mut packet, now) = (self.taken_in(packet), self.now);
         let (agent, timeout_ms) = (packet.header.agent, packet.header.timeout_ms);
@@ -160,7 +160,8 @@ impl World {
         Ok(())
     }
 
-    /// The kernel's copy of a packet, which has the agent in a request's TID.
+    /// Checks a packet's length, and returns the kernel's copy, in which a request's TID has the
+    /// agent's number in its upper half.
     fn taken_in(&self, packet: &Packet) -> Packet {
         let (mut bytes, header) = (layout::bytes_of(packet).to_vec(), packet.header);
         if Layout::of(&bytes).is_omni_path {
@@ -176,10 +177,11 @@ impl World {
         Packet { header, ..layout::packet_of(header.route, &bytes) }
     }
 
-    /// As `is_solicited_fc_mad` and `get_sol_fc_max_outstanding`.
+    /// Returns the quota that a send counts against, if any, as `is_solicited_fc_mad` and
+    /// `get_sol_fc_max_outstanding` do.
     fn quota_for(&mut self, lid: u16, packet: &Packet) -> Option<usize> {
         let has_rmpp = self.kernel(lid).agent(packet.header.agent).registration.rmpp_version != 0;
-        let counts = self.conditions.mad_layer == MadLayer::Linux7
+        let counts = self.conditions.mad_layer == MadLayer::LinuxWithQuota
             && packet.header.timeout_ms != 0
             && !(has_rmpp && Segment::of(&packet.mad).is_some());
         match packet.mad[1] {
@@ -205,7 +207,7 @@ impl World {
                 self.schedule(1, lid, notice(&packet.mad));
                 return;
             }
-            MadLayer::Linux6 | MadLayer::Linux7 if timeout_ms != 0 => {
+            MadLayer::Linux | MadLayer::LinuxWithQuota if timeout_ms != 0 => {
                 let wait = time::from_timeout(timeout_ms)
                     .saturating_add(self.conditions.notice_delay.unwrap_or(0));
                 let timeout = self.schedule(wait, lid, notice(&packet.mad[..NOTICE_LEN]));
@@ -215,7 +217,7 @@ impl World {
                 let waits = kernel.waiting.entry(match_of(&packet.mad)).or_default();
                 waits.push_back(Wait { timeout, counts_against });
             }
-            MadLayer::Linux7 => {
+            MadLayer::LinuxWithQuota => {
                 self.kernel(lid).incomplete.insert(completion_key(&packet), now + COMPLETION_DELAY);
             }
             _ => {}
@@ -238,7 +240,7 @@ impl World {
         Ok(Some(readable.packet))
     }
 
-    /// As `poll`.
+    /// Lets time pass until the port has a packet or `limit` is reached, as `poll` does.
     pub fn await_packet(&mut self, lid: u16, limit: Time) {
         while self.kernel(lid).readable.is_empty() && self.step(limit) {}
     }
@@ -257,7 +259,8 @@ impl World {
         }
     }
 
-    /// As `find_mad_agent` and `ib_mad_complete_recv`.
+    /// Delivers a packet from the wire or drops it, as `find_mad_agent` and `ib_mad_complete_recv`
+    /// do.
     pub fn on_arrival(&mut self, lid: u16, mut packet: Packet) {
         packet.header.agent = Agent((packet.mad.tid() >> 32) as i32);
         let segment = Segment::of(&packet.mad);
@@ -275,7 +278,8 @@ impl World {
         }
     }
 
-    /// Segments neither extend the request's timer nor outlive it, and an ABORT does not end it.
+    /// Takes a segment for an agent with kernel RMPP. Segments neither extend the request's timer
+    /// nor count after it, and an ABORT does not end the request.
     fn reassemble(&mut self, lid: u16, packet: &Packet, segment: Segment) {
         let (kernel, key) = (self.kernel(lid), match_of(&packet.mad));
         if segment.kind != DATA || !kernel.waiting.contains_key(&key) {

@@ -15,7 +15,7 @@ pub const LAST: u8 = 4;
 /// Where the RMPP header ends, and what a segment's length counts begins.
 pub const PAYLOAD_OFFSET: usize = 36;
 
-/// A class, in one of the two sizes.
+/// The layout of a class's MADs, on InfiniBand or on Omni-Path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
     pub class: Class,
@@ -57,7 +57,7 @@ impl Layout {
         }
     }
 
-    /// Of the longest MAD.
+    /// Returns where a MAD of the greatest length holds its data.
     pub fn data_area(self) -> Range<usize> {
         let infiniband_end = if self.is_smp() { 128 } else { 256 };
         self.data_offset()..if self.is_omni_path { 2048 } else { infiniband_end }
@@ -121,7 +121,7 @@ impl Segment {
         })
     }
 
-    /// With version 1, status 0 and no response time.
+    /// Writes this RMPP header, with version 1, status 0 and no response time.
     pub fn write(&self, mad: &mut [u8]) {
         mad[24..28].copy_from_slice(&[1, self.kind, 0xf8 | self.flags, 0]);
         mad[28..32].copy_from_slice(&self.number.to_be_bytes());

@@ -77,19 +77,19 @@ impl Network {
         })))
     }
 
-    /// One that keeps a log.
+    /// Returns a network that keeps a log of all that its ports send.
     pub fn logging(conditions: Conditions) -> Self {
         let network = Self::new(0, conditions);
         network.with(|world| world.log = Some(Vec::new()));
         network
     }
 
-    /// What has gone out since this was last asked.
+    /// Returns what has gone out since this was last asked.
     pub fn take_log(&self) -> Vec<(Time, Packet)> {
         self.with(|world| world.log.replace(Vec::new())).unwrap()
     }
 
-    /// What the network allocates is not the engine's.
+    /// Works on the world. What is allocated meanwhile does not count as the engine's memory.
     pub fn with<R>(&self, work: impl FnOnce(&mut World) -> R) -> R {
         let mut result = None;
         allocation_counter::opt_out(|| result = Some(work(&mut self.0.lock())));
@@ -110,7 +110,8 @@ impl Network {
         queue
     }
 
-    /// With version 1 the kernel does RMPP for the agents of the classes that have it.
+    /// Opens a port. With RMPP version 1, the kernel does RMPP for its agents in the classes that
+    /// have it.
     pub fn port_with_rmpp(&self, lid: u16, limits: Limits, version: u8) -> Arc<Port<Device>> {
         self.with(|world| world.kernels.insert(lid, Kernel::default()));
         let port = Port::new(Device { network: self.clone(), lid }, |_| {}).unwrap();
@@ -190,7 +191,7 @@ impl World {
 }
 
 impl Device {
-    /// What `poll` tells an event loop.
+    /// Says whether `poll` would find the device readable.
     pub fn has_unread(&self) -> bool {
         self.network.with(|world| !world.kernel(self.lid).readable.is_empty())
     }

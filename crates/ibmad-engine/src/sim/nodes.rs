@@ -39,7 +39,8 @@ pub fn redirect_of(lid: u16) -> u16 {
     if lid / 100 * 100 == REDIRECTING { HEALTHY + lid % 100 } else { lid }
 }
 
-/// No two replies have the same data, not even those to two tries of one request.
+/// Returns a node's reply, if it gives one. No two replies have the same data, not even those to
+/// two tries of one request.
 pub fn answer(lid: u16, request: &Packet, rng: &mut Rng) -> Option<Packet> {
     let status = match lid / 100 * 100 {
         DEAD => return None,
@@ -63,7 +64,7 @@ pub fn answer(lid: u16, request: &Packet, rng: &mut Rng) -> Option<Packet> {
     Some(layout::packet_of(request.header.route, &reply))
 }
 
-/// The port's own NodeInfo, which begins with its base version.
+/// Answers with the port's own NodeInfo, which begins with its base version.
 pub fn answer_locally(mad: &mut Mad, is_omni_path: bool) {
     mad[3] |= method::RESPONSE;
     mad[64] = if is_omni_path { 0x80 } else { 1 };

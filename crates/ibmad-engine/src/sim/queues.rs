@@ -140,7 +140,7 @@ fn any_network(seed: u64) -> (Rng, Network, Limits, bool) {
     (rng, Network::new(seed, conditions), limits, conditions.is_omni_path)
 }
 
-/// Sweeps of many sizes. `between` is called after each reply.
+/// Runs sweeps of many sizes, and calls `between` after each reply.
 fn sweeps(seed: u64, between: impl Fn(&mut Rng, &Queue<Device>)) -> (Network, Options, usize) {
     let (mut rng, network, limits, is_omni_path) = any_network(seed);
     let (options, mut numbers) = (any_options(&mut rng), 0..);

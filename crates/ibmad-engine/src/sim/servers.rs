@@ -14,10 +14,11 @@ use crate::time::{self, MILLISECOND, SECOND, Time};
 use crate::wire::{Class, method};
 
 const LAYOUT: Layout = Layout::infiniband(Class::SA);
-/// Two segments, so that a context stays taken for two round trips.
+/// A table has two segments, so that its context stays taken for two round trips.
 const TABLE_SIZE: u32 = 400;
 
-/// A client that has sent this many requests at once. BUSY, or any loss, would fail one.
+/// Returns a client that has sent this many requests at once. Each has one try, so BUSY or any loss
+/// would fail it.
 fn client(network: &Network, lid: u16, requests: u32) -> Queue<Device> {
     let queue =
         Queue::open(network.port(lid, Limits { tries: Some(1), ..Limits::DEFAULT })).unwrap();

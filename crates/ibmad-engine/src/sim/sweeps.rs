@@ -25,10 +25,10 @@ struct Daemon {
 struct Sweep {
     answered: usize,
     errors: Vec<Error>,
-    /// Counted from the start, as the other times.
+    /// When the last answer came. All times here count from the start of the sweep.
     last_answer: Micros,
     took: Micros,
-    /// The time and LID of each.
+    /// The time and the LID of each send.
     sends: Vec<(Micros, u16)>,
 }
 
@@ -76,7 +76,8 @@ impl Daemon {
         self.run_for(Micros::MAX)
     }
 
-    /// One that is cancelled after 900 ms, with the next due after a second.
+    /// Runs a sweep that is cancelled after 900 ms, and waits until the next is due a second after
+    /// its start.
     fn scrape(&mut self, class: Class, lids: impl IntoIterator<Item = u16>) -> Sweep {
         let next = self.network.now() + SECOND;
         self.submit(class, lids);
@@ -208,8 +209,11 @@ fn a_redirect_is_remembered_until_its_target_falls_silent() {
 #[test]
 fn sa_requests_past_the_kernels_quota_get_all_their_tries_on_the_wire() {
     for notice_delay in [Some(2000), None] {
-        let conditions =
-            Conditions { mad_layer: MadLayer::Linux7, notice_delay, ..Conditions::FAULTLESS };
+        let conditions = Conditions {
+            mad_layer: MadLayer::LinuxWithQuota,
+            notice_delay,
+            ..Conditions::FAULTLESS
+        };
         let mut daemon = Daemon::under(conditions, Options::default());
         let sweep = daemon.sweep(Class::SA, (DEAD..DEAD + 40).chain(HEALTHY..HEALTHY + 40));
         assert_eq!((sweep.first_burst().len(), sweep.sends.len()), (16, 3 * 40 + 40));
@@ -241,7 +245,8 @@ fn without_notices_the_time_for_dead_nodes_grows_evenly_with_their_number() {
 #[test]
 fn lost_requests_with_no_timeout_never_fill_a_window_or_the_kernels_quota_for_good() {
     for (class, sweeps) in [(Class::SMP, 40), (Class::SA, 25)] {
-        let conditions = Conditions { mad_layer: MadLayer::Linux7, ..Conditions::FAULTLESS };
+        let conditions =
+            Conditions { mad_layer: MadLayer::LinuxWithQuota, ..Conditions::FAULTLESS };
         let (network, endless) = (Network::new(0, conditions), Limits::DEFAULT);
         let queue = network.queue(endless, Options { timeout_ms: -1, ..Options::default() });
         let dead_nodes = if class == Class::SMP { 8 } else { 1 };

@@ -51,7 +51,7 @@ pub fn serve(server: &Server<Device>, mut check: impl FnMut(&Incoming)) {
 struct Client {
     queue: Option<Queue<Device>>,
     transfer: Transfer,
-    /// As the server must get it.
+    /// The request's data, as the server must get it.
     question: Vec<u8>,
     wake: Time,
     vanishes: Time,
@@ -74,7 +74,7 @@ impl Client {
         let transfer = Transfer {
             lid,
             layout,
-            // `docs/omni-path.md` gives a table more tries there.
+            // On Omni-Path a table has more tries by default, as `docs/omni-path.md` says.
             limits: Limits { tries: (layout.is_omni_path && is_table).then_some(7), ..limits },
             question: question.len(),
             answer: if is_plain { layout.padded(&answer) } else { answer },

@@ -8,13 +8,13 @@ use crate::time::{self, Time};
 /// What passed between the library and its kernel for a request of one MAD. Sends are numbered.
 #[derive(Clone, Debug)]
 pub enum Step {
-    /// `rivals` other requests of the class are under way.
+    /// The library has made a send, while `rivals` other requests of the class were under way.
     Sent { send: u64, lid: u16, tid: u32, timeout_ms: i32, rivals: usize },
     /// The kernel has let this send out, and its timer runs.
     OnWire { send: u64 },
-    /// With EINVAL, because an earlier send still holds the TID.
+    /// The kernel has refused a send with EINVAL, because an earlier send still holds the TID.
     Refused { tid: u32 },
-    /// It could have been read from `since` on.
+    /// The library has read a reply, which had been readable from `since` on.
     Reply { since: Time, tid: u32, status: u16, data: Vec<u8> },
     /// The timeout of this send has run out.
     Notice { send: u64 },
@@ -37,7 +37,7 @@ pub struct Transmission {
     pub is_from_client: bool,
     pub tid: u32,
     pub segment: Option<Segment>,
-    /// None if it was lost, and two if it was duplicated.
+    /// When the packet arrived: never if it was lost, and twice if it was duplicated.
     pub arrivals: Vec<Time>,
 }
 
@@ -58,19 +58,20 @@ pub struct Timeout {
 
 #[derive(Default)]
 pub struct Trace {
-    /// By attribute modifier, for the requests that a test watches.
+    /// The requests that a test watches, by their number, which they carry as their attribute
+    /// modifier.
     requests: BTreeMap<u32, Record>,
-    /// By the client's LID, for the clients that a test watches.
+    /// The packets of the clients that a test watches, by the client's LID.
     pub transfers: BTreeMap<u16, Vec<Transmission>>,
     pub peaks: Peaks,
-    /// The latest for each LID and class.
+    /// The latest timeout for each LID and class.
     pub timeouts: BTreeMap<(u16, u8), Timeout>,
     /// A request's number, its LID, whether it is an SMP, and the end of its timeout.
     in_flight: Vec<(u32, u16, bool, Time)>,
     /// By class, the requests that have been sent and have not ended.
     under_way: BTreeMap<u8, usize>,
     unsent: usize,
-    /// When a request last ceased to be among the unsent.
+    /// When a request last made its first send, or ended without one.
     last_start: Time,
 }
 
@@ -98,7 +99,7 @@ impl Trace {
         self.under_way.get(&layout.class.0).copied().unwrap_or(0)
     }
 
-    /// Until when some request was waiting for its first send.
+    /// Returns until when some request was waiting for its first send.
     pub fn crowded_until(&self) -> Time {
         if self.unsent > 0 { Time::NEVER } else { self.last_start }
     }

@@ -33,7 +33,8 @@ impl Class {
         matches!(self.0, 0x30..=0x4f)
     }
 
-    /// Of the classes that can be registered (`ib_is_mad_class_rmpp` in Linux's `mad.c`).
+    /// Says whether the class may use RMPP (`ib_is_mad_class_rmpp` in Linux's `mad.c`). Classes
+    /// that cannot be registered are left out.
     pub fn has_rmpp(self) -> bool {
         self == Self::SA || self == Self::DEVICE || self.is_vendor_range2()
     }
@@ -42,7 +43,8 @@ impl Class {
         matches!(self.0, 0x01 | 0x03..=0x06 | 0x09..=0x0f | 0x21 | 0x30..=0x4f | 0x81)
     }
 
-    /// For the clients that a port is opened with: the kernel does RMPP only for the SA's.
+    /// Returns the RMPP version of the client that a port is opened with. As in the C library, the
+    /// kernel does RMPP only for the SA's.
     pub fn usual_rmpp_version(self) -> u8 {
         (self == Self::SA).into()
     }
@@ -51,7 +53,7 @@ impl Class {
         if self == Self::SA || self == Self::CONGESTION { 2 } else { 1 }
     }
 
-    /// How many bytes of headers come before the data of an InfiniBand MAD
+    /// Returns how many bytes of headers come before the data of an InfiniBand MAD
     /// (`ib_get_mad_data_offset` in Linux's `mad.c`).
     pub const fn data_offset(self) -> usize {
         match self {
@@ -62,7 +64,7 @@ impl Class {
         }
     }
 
-    /// Where an InfiniBand MAD holds an attribute.
+    /// Returns where an InfiniBand MAD holds an attribute.
     pub const fn data_area(self, attribute: u32) -> Range<usize> {
         match self {
             Self::SMP | Self::DIRECTED_SMP => 64..128,
@@ -71,7 +73,7 @@ impl Class {
         }
     }
 
-    /// The length of that area, for all attributes but the congestion log.
+    /// Returns the length of the data area, for all attributes but the congestion log.
     pub const fn data_size(self) -> usize {
         let area = self.data_area(0);
         area.end - area.start

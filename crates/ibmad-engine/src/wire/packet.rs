@@ -19,17 +19,18 @@ impl Agent {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct UmadHeader {
     pub agent: Agent,
-    /// An `errno`, in a timeout notice.
+    /// In a timeout notice this is an `errno`, and otherwise 0.
     pub status: i32,
-    /// For a send: how long the kernel lets one reply through, before it hands back a timeout
-    /// notice. With 0 it does neither.
+    /// For a send, how long the kernel waits for a reply before it hands back a timeout notice.
+    /// With 0 it lets no reply through and gives no notice.
     pub timeout_ms: i32,
     pub retries: u32,
     pub length: u32,
     pub route: Route,
 }
 
-/// The first two members lie as libibumad reads and writes them, so no copy is needed.
+/// A message and its address. The first two members lie as libibumad reads and writes them, so that
+/// no copy is needed.
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Packet {
@@ -41,7 +42,7 @@ pub struct Packet {
     /// All of a message that is longer than `mad`: a large Omni-Path MAD, or one that the kernel
     /// put together from segments. It is empty if there was no memory for that.
     pub long: Vec<u8>,
-    /// When another call read it for its owner, if one did.
+    /// When the packet was read, if another call read it and stored it for its owner.
     pub stored: Option<Time>,
 }
 
@@ -57,7 +58,8 @@ impl Packet {
         }
     }
 
-    /// A MAD that has only headers, or else is an InfiniBand one.
+    /// Returns a packet of one MAD. An Omni-Path MAD ends after its headers, until
+    /// [`Self::set_data`] adds more.
     pub fn new(agent: Agent, route: Route, mad: Mad) -> Self {
         Self {
             header: UmadHeader { agent, route, ..UmadHeader::default() },
@@ -80,7 +82,7 @@ impl Packet {
         Ok(())
     }
 
-    /// `clone_from`, which fails for want of memory.
+    /// Copies another packet like `clone_from`, but fails if there is no memory.
     pub fn try_clone_from(&mut self, other: &Self) -> Result<()> {
         if self.is_long() || other.is_long() {
             self.long = try_concat(&[&other.long])?;
@@ -90,14 +92,14 @@ impl Packet {
         Ok(())
     }
 
-    /// The whole message.
+    /// Returns the whole message, unless there was no memory to read it.
     pub fn bytes(&self) -> Result<&[u8]> {
         let whole = if self.is_long() { &self.long[..] } else { &self.mad[..] };
         whole.get(..self.len).ok_or(Error::NoMemory)
     }
 
-    /// A copy of the data area of a MAD that takes no part in RMPP. A short InfiniBand MAD is
-    /// filled up with zeros.
+    /// Returns a copy of the data area of a MAD that takes no part in RMPP. A short InfiniBand MAD
+    /// is filled up with zeros.
     pub fn copy_data(&self, attribute: u32) -> Result<Vec<u8>> {
         let version = self.mad.base_version();
         let area = version.data_area(self.mad.class(), attribute);
@@ -110,7 +112,7 @@ impl Packet {
         }
     }
 
-    /// Whether this is the head of a MAD that we sent, handed back because no reply came
+    /// Says whether this is the head of a MAD that we sent, handed back because no reply came
     /// (`send_handler` in Linux's `user_mad.c`).
     pub fn is_timeout_notice(&self) -> bool {
         // Early kernels flagged a delivered message that they had cut with ENOMEM.
@@ -121,7 +123,7 @@ impl Packet {
         self.len > MAD_SIZE
     }
 
-    /// Whether it is longer than any one MAD of its base version.
+    /// Says whether the message is longer than any one MAD of its base version.
     pub fn is_several_mads(&self) -> bool {
         self.len > self.mad.base_version().max_mad_size()
     }

@@ -12,9 +12,9 @@ pub struct Registration {
     pub class: Class,
     /// With 1 the kernel puts segments together; with 0 it passes them on.
     pub rmpp_version: u8,
-    /// With this it passes them on, whatever the version.
+    /// With this flag the kernel passes segments on, whatever the RMPP version.
     pub user_rmpp: bool,
-    /// What a server takes; a client has none.
+    /// The requests that a server takes, or None for a client.
     pub serves: Option<Served>,
 }
 
@@ -24,13 +24,14 @@ impl Registration {
     }
 }
 
-/// The kernel routes a request by all of these (`find_mad_agent` in Linux's `mad.c`).
+/// The requests that a server takes. The kernel routes a request by its class and all of these
+/// (`find_mad_agent` in Linux's `mad.c`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Served {
     pub methods: MethodMask,
-    /// In vendor range 2.
+    /// The OUI, which counts only in vendor range 2.
     pub oui: u32,
-    /// It gives the class version.
+    /// The base version, from which the class version follows.
     pub base_version: BaseVersion,
 }
 

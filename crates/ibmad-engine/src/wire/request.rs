@@ -12,7 +12,7 @@ pub struct Request {
     pub class: Class,
     pub method: u8,
     pub status: u16,
-    /// 0 asks for a new one.
+    /// The transaction ID, where 0 asks for a new one.
     pub tid: u64,
     pub attribute: u32,
     pub modifier: u32,
@@ -20,10 +20,10 @@ pub struct Request {
     pub key: u64,
     /// The component mask, in SA.
     pub mask: u64,
-    /// In vendor range 2.
+    /// The OUI, which is sent only in vendor range 2.
     pub oui: u32,
     pub data_offset: usize,
-    /// For each try; 0 takes the port's.
+    /// The timeout of each try. With 0, the port's timeout counts.
     pub timeout_ms: i32,
 }
 
@@ -88,7 +88,8 @@ impl Request {
         Ok(())
     }
 
-    /// Writes the OUI. It comes after the data, which a low data offset may lay over it.
+    /// Writes the OUI. This must come after the data is written, which a low data offset lays over
+    /// the OUI's bytes.
     #[inline]
     pub fn emit_oui(&self, mad: &mut impl Sink) {
         if self.class.is_vendor_range2() {
@@ -116,7 +117,8 @@ pub(super) fn emit_path(mad: &mut impl Sink, path: &DrPath, direction: &Field) -
     Ok(())
 }
 
-/// Omni-Path's LIDs have 32 bits here, all of them set in the permissive one.
+/// Writes an Omni-Path directed route. Its LIDs have 32 bits, all of which are set in the
+/// permissive LID.
 fn emit_omni_path_route(mad: &mut impl Sink, path: &DrPath) -> Result<()> {
     let at = DirectedRoute::of(BaseVersion::OmniPath);
     mad.put_field(IB_DRSMP_HOPCNT_F, path.hops()? as u32);

@@ -19,7 +19,8 @@ pub fn set_return_path(mad: &mut Mad, path: &DrPath) -> Result<()> {
     emit_path(&mut mad.0, path, &IB_DRSMP_RPATH_F)
 }
 
-/// Keeps the TID, the attribute, the data and a directed route's paths. No key is echoed.
+/// Turns a request into its response. It keeps the TID, the attribute, the data and a directed
+/// route's paths, and clears the key.
 pub fn from_request(mad: &mut Mad, version: BaseVersion, status: u16) {
     let class = mad.class();
     mad.set_method(method::answering(mad.method()));
@@ -31,7 +32,7 @@ pub fn from_request(mad: &mut Mad, version: BaseVersion, status: u16) {
         IB_DRSMP_DIRECTION_F.set(mad, 1);
         IB_DRSMP_HOPPTR_F.set(mad, hops + 1);
     }
-    // In some classes these bytes are data.
+    // In a class whose data follows the common header, the key's bytes are data and must stay.
     if version.data_offset(class) > super::COMMON_HEADER {
         IB_MAD_MKEY_F.set64(mad, 0);
     }

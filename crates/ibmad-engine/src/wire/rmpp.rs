@@ -28,7 +28,7 @@ pub struct Header {
     pub flags: u8,
     pub status: u8,
     pub segment: u32,
-    /// The payload length in DATA, the window's last segment in an ACK.
+    /// In a DATA packet this is the payload length, and in an ACK the last segment of the window.
     pub length_or_window: u32,
 }
 
@@ -57,7 +57,7 @@ impl Header {
         }
     }
 
-    /// The header of a MAD that takes part in RMPP.
+    /// Returns a MAD's RMPP header, if the MAD takes part in a transfer.
     pub fn of(mad: &Mad) -> Option<Self> {
         mad.class().has_rmpp().then(|| Self::parse(mad)).filter(|header| header.has(flag::ACTIVE))
     }
@@ -76,7 +76,7 @@ impl Header {
         self.flags & flag != 0
     }
 
-    /// Whether this is a segment that does not hold its whole message.
+    /// Says whether this is a segment that does not hold its whole message.
     pub fn is_part(&self) -> bool {
         self.version == VERSION
             && self.kind == kind::DATA

@@ -28,7 +28,7 @@ pub struct Route {
 }
 
 impl Route {
-    /// Points the route at `to`, leaving what that has no value for.
+    /// Points the route at `to`. Members for which a `PortId` has no value stay as they are.
     #[inline]
     pub fn aim(&mut self, class: Class, to: &PortId) -> Result<()> {
         if to.lid > PERMISSIVE_LID.into() {
@@ -58,7 +58,7 @@ impl Route {
             (lid.to_be_bytes(), qp.to_be_bytes(), sl, qkey.to_be_bytes());
     }
 
-    /// The way back to the sender of a MAD of `class` that came by this route.
+    /// Returns the way back to the sender of a MAD of `class` that came by this route.
     pub fn reversed(mut self, class: Class) -> Self {
         let mut sender = self.port_id();
         super::response::fill_in_qp(&mut sender, class);
@@ -79,7 +79,8 @@ impl Route {
         (u16::from_be_bytes(self.lid), (self.grh_present != 0).then_some(self.gid))
     }
 
-    /// By GID where both have one: over Ethernet and behind routers the LID says nothing.
+    /// Says whether two routes lead to the same peer. It compares GIDs where both have one, since
+    /// over Ethernet and behind routers the LID says nothing.
     pub fn has_peer_of(&self, other: &Self) -> bool {
         match (self.peer(), other.peer()) {
             ((_, Some(gid)), (_, Some(other))) => gid == other,

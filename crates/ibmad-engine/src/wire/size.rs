@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::Class;
 
-/// An InfiniBand MAD, which is all that the calls of `mad.h` know.
+/// The size of an InfiniBand MAD, which is the only kind that the calls of `mad.h` know.
 pub const MAD_SIZE: usize = 256;
-/// The header that all classes share.
+/// The size of the header that all classes share.
 pub const COMMON_HEADER: usize = 24;
 
 /// An Omni-Path MAD is sent with as many of these zeros as make its length a multiple of 8, as
@@ -17,9 +17,9 @@ pub const PADDING: [u8; 8] = [0; 8];
 /// Linux's `mad.c`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BaseVersion {
-    /// Always [`MAD_SIZE`] bytes.
+    /// A MAD of this version always has [`MAD_SIZE`] bytes.
     InfiniBand = 1,
-    /// As long as its data, up to 2,048 bytes.
+    /// A MAD of this version is as long as its data, up to 2,048 bytes.
     OmniPath = 0x80,
 }
 
@@ -31,11 +31,12 @@ impl BaseVersion {
         }
     }
 
-    /// The length on the wire of a MAD whose headers and data take `used` bytes.
+    /// Returns the length on the wire of a MAD whose headers and data take `used` bytes.
     pub fn padded(self, used: usize) -> usize {
         match self {
             Self::InfiniBand => MAD_SIZE,
-            // The kernel refuses one that could not hold an RMPP header (`ib_umad_write`).
+            // The kernel refuses a MAD that is too short for an RMPP header (`ib_umad_write` in
+            // Linux's `user_mad.c`).
             Self::OmniPath => used.max(super::rmpp::BYTES.end).next_multiple_of(PADDING.len()),
         }
     }
@@ -47,16 +48,16 @@ impl BaseVersion {
         }
     }
 
-    /// Whether the class has SM_Key, AttributeOffset and a component mask in its header.
+    /// Says whether the class has SM_Key, AttributeOffset and a component mask in its header.
     pub fn has_sa_header(self, class: Class) -> bool {
         class == Class::SA || (self == Self::OmniPath && class == Class::PERFORMANCE_ADMIN)
     }
 
-    /// How many bytes of headers come before the data.
+    /// Returns how many bytes of headers come before the data.
     pub fn data_offset(self, class: Class) -> usize {
         match (self, class) {
             _ if self.has_sa_header(class) => Class::SA.data_offset(),
-            // `struct opa_smp` and `struct opa_pma_mad` in Linux.
+            // These offsets are those of `struct opa_smp` and `struct opa_pma_mad` in Linux.
             (Self::OmniPath, Class::SMP) => 32,
             (Self::OmniPath, Class::DIRECTED_SMP) => 176,
             (Self::OmniPath, Class::PERFORMANCE) => COMMON_HEADER,
@@ -64,7 +65,7 @@ impl BaseVersion {
         }
     }
 
-    /// Where the longest MAD holds an attribute.
+    /// Returns where a MAD of the greatest length holds an attribute.
     pub fn data_area(self, class: Class, attribute: u32) -> Range<usize> {
         match self {
             Self::InfiniBand => class.data_area(attribute),

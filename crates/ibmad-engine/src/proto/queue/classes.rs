@@ -13,7 +13,8 @@ use crate::wire::Class;
 pub struct ClassQueue {
     class: Class,
     waiting: Chain,
-    /// What the first of the waiting requests is, kept here so that asking costs no look-up.
+    /// Whether the first waiting request is a read or a write, or None if none waits. It is kept
+    /// here so that asking costs no look-up.
     next: Option<Access>,
     reads_under_way: u32,
     is_write_under_way: bool,

@@ -6,16 +6,18 @@ use super::address::Address;
 use crate::time::{MILLISECOND, Micros, Time};
 use crate::wire::{Class, Redirect};
 
-/// Of redirects, and of silent destinations: more than a subnet has LIDs. Past it, all of that
-/// kind are forgotten. So is one for which there is no memory.
+/// How many redirects, and how many silent destinations, are remembered. That is more than a subnet
+/// has LIDs. When a map is full it is cleared, and an entry for which there is no memory is left
+/// out.
 const MOST_REMEMBERED: usize = 1 << 16;
-/// A request is overdue after this many round trips, but not before a scheduler's hiccup is over.
+/// A request is overdue after this many round trips, but never so soon that a thread which merely
+/// waited for a processor could make it so.
 const OVERDUE_ROUND_TRIPS: Micros = 8;
 const OVERDUE_AT_LEAST: Micros = 20 * MILLISECOND;
 
 #[derive(Default)]
 pub struct History {
-    /// Smoothed.
+    /// A moving average of the round trips that have been measured.
     round_trip: Option<Micros>,
     redirects: FxHashMap<(Address, Class), Redirect>,
     /// The destinations that have left a request unanswered, and answered nothing since, each with
@@ -28,7 +30,7 @@ impl History {
         self.round_trip = Some((self.round_trip.unwrap_or(sample) * 7 + sample) / 8);
     }
 
-    /// After how much silence a request with this timeout is overdue.
+    /// Returns after how much silence a request with this timeout is overdue.
     pub fn overdue_after(&self, timeout: Micros) -> Micros {
         let allowed = self.round_trip.map_or(timeout / 2, |usual| usual * OVERDUE_ROUND_TRIPS);
         allowed.max(OVERDUE_AT_LEAST)
@@ -41,7 +43,7 @@ impl History {
         self.redirects.get(&(address.try_clone().ok()?, class)).copied()
     }
 
-    /// None forgets the redirect.
+    /// Remembers a redirect, or forgets it if `redirect` is None.
     pub fn set_redirect(&mut self, address: &Address, class: Class, redirect: Option<Redirect>) {
         let Ok(key) = address.try_clone().map(|address| (address, class)) else { return };
         self.redirects.remove(&key);
@@ -53,12 +55,12 @@ impl History {
         }
     }
 
-    /// When it was last asked, if it is silent.
+    /// Returns when a destination was last asked, if it is known as silent.
     pub fn silence(&self, address: &Address) -> Option<Time> {
         if self.silent.is_empty() { None } else { self.silent.get(address).copied() }
     }
 
-    /// None clears the mark.
+    /// Marks a destination as silent and last asked at `asked`, or clears the mark if that is None.
     pub fn set_silence(&mut self, address: &Address, asked: Option<Time>) {
         self.silent.remove(address);
         if self.silent.len() == MOST_REMEMBERED {

@@ -1,5 +1,5 @@
-//! Which request goes out next: those to live destinations, then retries to silent ones, and then
-//! new requests to those.
+//! Which request goes out next: first those to live destinations, then retries to silent
+//! destinations, and last new requests to silent destinations.
 
 use super::turns::{Health, Qp};
 use super::windows::Window;
@@ -50,7 +50,8 @@ impl Scheduler {
         !self.work.destinations.has_ready(qp, Health::Live) || self.have_silent_waited_enough()
     }
 
-    /// A program that keeps submitting has no end of a sweep, where the silent ones get their turn.
+    /// Silent destinations normally get their turn at the end of a sweep. A program that keeps
+    /// submitting has no such end, so they also get one after a sweep's worth of other requests.
     fn have_silent_waited_enough(&self) -> bool {
         self.work.live_in_a_row > self.work.most_pending
     }
@@ -59,7 +60,7 @@ impl Scheduler {
     fn next_silent(&self, qp: Qp) -> Option<Launch> {
         let Self { work, options, .. } = self;
         let retry = work.deferred[qp as usize].front().map(|&id| &work.in_flight[id]);
-        // One that was silent before its request began stays out of the live ones' window.
+        // A destination that was silent before its request began stays out of the main window.
         let is_probe = retry.is_none_or(|retry| retry.is_probe);
         // An SMP to a dead node holds its place for a whole timeout, during which the program may
         // begin its next sweep. So half of the SMP window is kept for live nodes.
@@ -84,7 +85,8 @@ impl Scheduler {
                 (self.work.deferred[qp as usize].pop_front(), window)
             }
             Some(Launch::New(qp, health, window)) => {
-                // Requests that end will free some memory. If none can, this one fails.
+                // The requests in flight will free some memory as they end. If there are none, this
+                // one fails.
                 let room = self.work.reserve_flight();
                 if room.is_err() && !self.work.in_flight.is_empty() {
                     return Launched::Nothing;

@@ -40,26 +40,29 @@ const LONGEST_STAY_WITHOUT_TIMEOUT: Micros = SECOND;
 
 struct InFlight {
     transaction: Transaction,
-    /// None once it is cancelled. It then only keeps its places, until it is off the wire.
+    /// The request's entry in [`Requests`], or None once it is cancelled. A cancelled request only
+    /// keeps its places in the windows, until it is off the wire.
     request: Option<Id>,
     class: Class,
-    /// What it is to the later requests of its class, or None once they need not wait for it.
+    /// Whether the later requests of its class must treat it as a read or as a write, or None once
+    /// they need not wait for it.
     access: Option<Access>,
     destination: Id,
-    /// How many answers the destination had given when this began.
+    /// How many answers the destination had given when the request began.
     answers_before: u32,
-    /// How many requests the queue had accepted when this last sent a packet.
+    /// How many requests the queue had accepted when this one last sent a packet.
     accepted_before_last_send: u64,
-    /// None while its retry is deferred.
+    /// The window in which it has a place, or None while its retry is deferred.
     window: Option<Window>,
     is_redirected: bool,
-    /// Whether the destination was silent already when this began.
+    /// Whether the destination was known as silent when the request began.
     is_probe: bool,
-    /// Whether it is in `Work::to_poll`.
+    /// Whether its id is in `Work::to_poll`.
     is_listed: bool,
 }
 
-/// All that lasts only while there are requests.
+/// The state that is needed only while there are requests. An idle queue drops it, and so gives its
+/// memory back.
 #[derive(Default)]
 struct Work {
     destinations: Destinations,
@@ -68,12 +71,14 @@ struct Work {
     reserved_ids: Id,
     windows: Windows,
     timers: Timers,
-    /// Those in flight that may have a packet to send.
+    /// The requests in flight that may have a packet to send.
     to_poll: VecDeque<Id>,
-    /// For each QP, those whose retry waits behind live destinations.
+    /// For each QP, the requests whose retry waits behind the live destinations.
     deferred: [VecDeque<Id>; 2],
-    /// How many requests to live destinations have begun since the silent ones' last turn.
+    /// How many requests to live destinations have begun since the silent destinations last had a
+    /// turn.
     live_in_a_row: usize,
+    /// The most requests that the queue has held at once, which stands for the size of a sweep.
     most_pending: usize,
 }
 
@@ -83,13 +88,15 @@ pub struct Scheduler {
     requests: Requests,
     work: Work,
     history: History,
+    /// The QP that goes first if both have a request ready, so that they take turns.
     favoured: Qp,
-    /// One for each QP.
+    /// For each QP, the end of the program's list from which a sweep goes on.
     directions: [Direction; 2],
 }
 
 impl Work {
-    /// Makes room in every table for one more in flight, and returns the id that it will get.
+    /// Makes room in every table for one more request in flight, and returns the id that it will
+    /// get.
     fn reserve_flight(&mut self) -> Result<Id> {
         let id = self.in_flight.reserve()?;
         if id >= self.reserved_ids {
@@ -140,7 +147,7 @@ impl Scheduler {
         Ok(())
     }
 
-    /// How many completions are still to come.
+    /// Returns how many completions are still to come.
     pub fn pending(&self) -> usize {
         self.requests.len()
     }
@@ -170,7 +177,8 @@ impl Scheduler {
         self.end_all(port, Error::Closed, |flight| flight.transaction.is_on_wire())
     }
 
-    /// The same with any error. Those for which `stays` holds keep their places.
+    /// Ends every unfinished request with `error`, and returns how many. The requests in flight for
+    /// which `stays` holds keep their places in the windows.
     fn end_all(
         &mut self,
         port: &mut PortState,
@@ -214,7 +222,8 @@ impl Scheduler {
         count
     }
 
-    /// Keeps the books after a transaction has taken a packet or the time.
+    /// Updates a request's timer and its place, or ends it, after its transaction has handled a
+    /// packet or a timeout.
     fn note_progress(&mut self, port: &mut PortState, id: Id, progress: Progress) {
         let flight = &mut self.work.in_flight[id];
         if let Some(Milestone::Redirected(redirect)) = flight.transaction.poll_milestone() {
@@ -248,10 +257,11 @@ impl Scheduler {
         }
         let destination = self.work.destinations.get(flight.destination);
         if flight.is_redirected && (timed_out || error == Some(Error::RedirectLoop)) {
-            // The destination itself may be well, so the others ask it again.
+            // Only the redirect's target has failed, so later requests ask the destination itself
+            // again.
             self.history.set_redirect(&destination.address, flight.class, None);
         } else if is_dead && self.options.fails_fast {
-            // One that was submitted after the last try may find that the node has come back.
+            // A request that was submitted after the last try may find that the node has come back.
             destination.classes.get(flight.class).end_waiting(&mut self.requests, |serial| {
                 (serial < flight.accepted_before_last_send).then(|| {
                     port.count(Counter::Unreachable);
@@ -283,8 +293,8 @@ impl Scheduler {
         work.destinations.review(destination, self.options.per_destination);
     }
 
-    /// Marks a request's destination as silent, if it has answered nothing since that began, and
-    /// says whether it is.
+    /// Marks a request's destination as silent if it has answered nothing since the request began,
+    /// and says whether that is so.
     fn note_silence(&mut self, id: Id) -> bool {
         let Self { work, options, history, .. } = self;
         let flight = &work.in_flight[id];
@@ -315,14 +325,15 @@ impl Scheduler {
             history.set_silence(&destination.address, None);
             work.destinations.review(flight.destination, options.per_destination);
         }
-        // A cancelled request's reply may have waited in the kernel until the next sweep.
+        // A cancelled request gives no round trip, since its reply may have lain in the kernel
+        // until the next sweep.
         if let Some(sent) = flight.transaction.only_send().filter(|_| flight.request.is_some()) {
             history.note_round_trip(arrived - sent);
         }
         self.directions[Qp::of(flight.class) as usize].note_answer();
     }
 
-    /// The request that becomes overdue next, and when, if there is room for it.
+    /// Returns when the next request becomes overdue and its id, if the overdue window has room.
     fn next_overdue(&self) -> Option<(Time, Id)> {
         let has_room = self.work.windows.is_open(&self.options, Window::Overdue);
         let (since, id) = self.work.windows.quietest().filter(|_| has_room)?;
@@ -335,6 +346,7 @@ impl Scheduler {
         (owner.mailbox == port.mailbox).then_some(owner.request)
     }
 
+    /// Gives the memory back once nothing is pending or in flight.
     fn trim(&mut self, port: &mut PortState) {
         if self.requests.len() == 0 && self.work.destinations.is_empty() {
             self.work = Work::default();

@@ -25,14 +25,14 @@ enum Stage {
 
 struct Entry {
     tag: u64,
-    /// How many the queue had accepted before it.
+    /// How many requests the queue had accepted before this one.
     serial: u64,
-    /// In its [`Chain`].
+    /// The next entry in this one's [`Chain`].
     next: Id,
     stage: Stage,
 }
 
-/// Requests in order. Each is in at most one chain.
+/// Some requests, in the order in which they were added. A request is in at most one chain.
 #[derive(Clone, Copy)]
 pub struct Chain {
     first: Id,
@@ -81,7 +81,7 @@ impl Requests {
         Ok(())
     }
 
-    /// Accepts one that will never be sent.
+    /// Accepts a request that will never be sent.
     pub fn add_ended(&mut self, tag: u64, outcome: Result<Reply>) -> Result<()> {
         self.insert(tag, Stage::Started).map(|id| self.end(id, outcome))
     }
@@ -94,7 +94,7 @@ impl Requests {
         }
     }
 
-    /// Takes the first of a chain of waiting ones.
+    /// Takes the first request from a chain of waiting ones.
     pub fn start(&mut self, chain: &mut Chain) -> Option<(Id, Submission)> {
         let id = self.pop(chain)?;
         match std::mem::replace(&mut self.all[id].stage, Stage::Started) {
@@ -110,7 +110,8 @@ impl Requests {
         self.ended = ended;
     }
 
-    /// Ends those of a chain of waiting ones to which `verdict`, given the serial, gives an outcome.
+    /// Ends the requests in a chain of waiting ones to which `verdict` gives an outcome. It is
+    /// passed each one's serial number.
     pub fn end_waiting(
         &mut self,
         chain: &mut Chain,
@@ -125,7 +126,7 @@ impl Requests {
         }
     }
 
-    /// The one that ended first. With the last, all the memory is given back.
+    /// Takes the request that ended first. With the last request, all the memory is given back.
     pub fn take_ended(&mut self) -> Option<Completion> {
         let mut ended = self.ended;
         let id = self.pop(&mut ended)?;

@@ -9,18 +9,20 @@ use crate::time::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Window {
-    /// For requests whose replies are expected.
+    /// The window for requests whose replies are expected.
     Main,
-    /// For those far past the round trip, and those to silent destinations.
+    /// The window for requests that are far past the usual round trip, and for those to silent
+    /// destinations.
     Overdue,
 }
 
 #[derive(Default)]
 pub struct Windows {
-    /// By when each went out or was last answered.
+    /// The requests in the main window, by when each went out or was last answered.
     main: Timers,
     overdue: usize,
-    /// In either window: VL15 has no flow control, and an overdue SMP may still be in a buffer.
+    /// How many SMPs are in either window. Overdue ones count, since VL15 has no flow control and
+    /// they may still be in a buffer.
     smps: usize,
 }
 
@@ -33,7 +35,7 @@ impl Windows {
         (qp == Qp::Gsi || self.smps < options.smp_window) && self.is_open(options, window)
     }
 
-    /// Whatever the QP.
+    /// Says whether a window has a free place, leaving the limit on SMPs aside.
     pub fn is_open(&self, options: &Options, window: Window) -> bool {
         match window {
             Window::Main => self.main.len() < options.window,
@@ -45,7 +47,7 @@ impl Windows {
         self.smps
     }
 
-    /// The request in the main window that has been without an answer for longest, and since when.
+    /// Returns since when the quietest request in the main window has had no answer, and its id.
     pub fn quietest(&self) -> Option<(Time, Id)> {
         self.main.first()
     }
@@ -58,7 +60,8 @@ impl Windows {
         }
     }
 
-    /// For one in the main window.
+    /// Notes that a request in the main window has had an answer which did not end it, such as a
+    /// segment.
     pub fn note_answer(&mut self, id: Id, now: Time) {
         self.main.set(id, now);
     }

@@ -21,7 +21,7 @@ use crate::wire::{Mad, method};
 #[derive(Clone, Copy, Debug)]
 pub struct RmppTimers {
     pub timeout: Micros,
-    /// After the first copy.
+    /// How many more times to wait, or to send a segment again, after the first timeout.
     pub resends: u32,
 }
 
@@ -73,8 +73,8 @@ impl RmppError {
         }
     }
 
-    /// The STOP or ABORT for a peer that does not know yet, on the headers of a MAD that we send
-    /// (`nack_recv`).
+    /// Returns the STOP or ABORT that tells the peer of this error, unless the peer has ended the
+    /// transfer itself. It has the headers of `ours`, a MAD that we send (`nack_recv`).
     pub fn stop_or_abort(self, ours: &Mad) -> Option<Mad> {
         let (kind, status) = match self {
             Self::PeerStopped | Self::PeerAborted => return None,
@@ -108,20 +108,20 @@ pub fn validate(header: &Header) -> Result<RmppType, RmppError> {
     }
 }
 
-/// A received MAD as the pattern for packets that go the other way (`format_ack`).
+/// Turns a received MAD into the pattern for packets that go the other way (`format_ack`).
 pub fn reversed(theirs: &Mad) -> Mad {
     let mut ours = theirs.clone();
     ours.set_method(theirs.method() ^ method::RESPONSE);
     ours
 }
 
-/// An ACK on the headers of a MAD that we send. Segment 0 turns a transfer's direction
-/// (`ack_ds_ack`).
+/// Returns an ACK with the headers of `ours`, a MAD that we send. An ACK of segment 0 turns a
+/// transfer's direction (`ack_ds_ack`).
 pub fn ack(ours: &Mad, segment: u32, window: u32) -> Mad {
     with_header(ours, Header::new(kind::ACK, flag::ACTIVE, segment, window))
 }
 
-/// The headers of `pattern` with this RMPP header, and no data.
+/// Returns a MAD with the headers of `pattern`, this RMPP header, and no data.
 fn with_header(pattern: &Mad, header: Header) -> Mad {
     let mut mad = Mad::starting_with(&pattern[..pattern.data_offset()]);
     header.emit(&mut mad);

@@ -1,4 +1,5 @@
-//! The side that puts the message together. It believes no length that it has not been sent.
+//! The side of an RMPP transfer that puts the message together. Its memory grows with the data that
+//! has come, and never with a length that the peer only states.
 
 use super::{RmppError, RmppTimers, SegmentSizes, ack, reversed};
 use crate::time::{MILLISECOND, Micros, SECOND, Time};
@@ -11,7 +12,8 @@ pub const WINDOW: u32 = u64::BITS;
 /// segment that has come.
 const TIME_TO_START_WITH: Micros = 40 * SECOND;
 const TIME_PER_SEGMENT: Micros = 50 * MILLISECOND;
-/// How many times the longest silence a sender may spend repeating a window, without any progress.
+/// A sender that only repeats segments, with no progress, is given this many times the patience
+/// that a silent one is.
 const REPEATS: u64 = 4;
 
 pub struct Receiver {
@@ -23,7 +25,8 @@ pub struct Receiver {
     patience: Micros,
     /// All segments up to this one have come.
     complete: u32,
-    /// Those after it that have come too, from the lowest bit.
+    /// A bit for each later segment that has come too. The lowest stands for segment `complete +
+    /// 1`.
     early: u64,
     acknowledged: u32,
     last: Option<u32>,
@@ -38,7 +41,8 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    /// The first segment must then be given to [`Self::handle_segment`] like any other.
+    /// Returns a receiver for the message that `first` begins. That segment must then be given to
+    /// [`Self::handle_segment`] like any other.
     pub fn new(now: Time, first: &Mad, limit: usize, timers: RmppTimers) -> Self {
         let timeout = timers.timeout.max(MILLISECOND);
         let mut receiver = Self {
@@ -72,12 +76,12 @@ impl Receiver {
         &self.first
     }
 
-    /// The message's data, once and only once it is whole.
+    /// Takes the message's data, if all of it has come.
     pub fn take(&mut self) -> Option<Vec<u8>> {
         self.is_whole().then(|| std::mem::take(&mut self.data))
     }
 
-    /// The latest ACK.
+    /// Returns the latest ACK.
     pub fn ack(&self) -> Mad {
         ack(&reversed(&self.first), self.acknowledged, self.acknowledged + WINDOW)
     }
@@ -120,7 +124,7 @@ impl Receiver {
         }))
     }
 
-    /// When [`Self::handle_timeout`] is due.
+    /// Returns when [`Self::handle_timeout`] is due.
     pub fn poll_timeout(&self) -> Time {
         self.next_ack.min(self.expiry).min(self.time_limit())
     }
@@ -142,8 +146,8 @@ impl Receiver {
         self.last == Some(self.complete)
     }
 
-    /// Whether a segment that has come before has the same data again. If not, the peer has given
-    /// one of the two a wrong number.
+    /// Says whether a segment that has come before has the same data again. If not, the peer has
+    /// given one of the two a wrong number.
     fn is_copy(&self, number: u32, packet: &Packet) -> bool {
         let mut parts = self.data.chunks(SegmentSizes::of(&self.first).data);
         let stored = parts.nth(number as usize - 1).unwrap_or_default();
@@ -153,7 +157,8 @@ impl Receiver {
 
     fn store(&mut self, header: &Header, packet: &Packet) -> Result<(), RmppError> {
         let sizes = SegmentSizes::of(&self.first);
-        // 0 if the sender does not know it yet (`sa_receive_getmulti` in opa-fm).
+        // The stated length is 0 if the sender does not know it yet (`sa_receive_getmulti` in
+        // opa-fm).
         let stated = Header::parse(&self.first).length_or_window as usize;
         let is_last = header.has(flag::LAST);
         let payload = if is_last { header.length_or_window as usize } else { sizes.payload() };

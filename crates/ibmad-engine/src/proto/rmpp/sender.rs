@@ -1,4 +1,5 @@
-//! The side that has the message.
+//! The side of an RMPP transfer that sends the message. The functions that the comments name are in
+//! Linux's `mad_rmpp.c`, unless they say otherwise.
 
 use super::segments::segment;
 use super::{RmppError, RmppTimers, SegmentSizes};
@@ -20,8 +21,9 @@ pub struct Sender {
     timers: RmppTimers,
     segments: u32,
     acknowledged: u32,
-    /// The last segment that has gone out in this round, and in any.
+    /// The last segment that has gone out since the sender last went back to repeat some.
     sent: u32,
+    /// The last segment that has ever gone out.
     highest_sent: u32,
     window: u32,
     burst_end: u32,
@@ -43,7 +45,8 @@ impl Sender {
             acknowledged: 0,
             sent: 0,
             highest_sent: 0,
-            // Until the receiver grants more (`ib_send_rmpp_mad`).
+            // Only the first segment may go out until the receiver grants more
+            // (`ib_send_rmpp_mad`).
             window: 1,
             burst_end: BURST,
             resends: 0,
@@ -64,14 +67,15 @@ impl Sender {
         self.acknowledged == self.segments
     }
 
-    /// Starts again. A peer that has the message already may still acknowledge all of it.
+    /// Goes back to the first segment, under this TID. A peer that has the message already may
+    /// still acknowledge all of it.
     pub fn rewind(&mut self, tid: u64) {
         self.pattern.set_tid(tid);
         (self.acknowledged, self.sent, self.window, self.resends) = (0, 0, 1, 0);
         self.burst_end = BURST;
     }
 
-    /// The number of the next segment that the window allows, which counts as sent.
+    /// Returns the number of the next segment that the window allows, and counts it as sent.
     pub fn poll_transmit(&mut self, now: Time) -> Option<u32> {
         self.can_transmit().then(|| {
             self.sent += 1;
@@ -87,17 +91,18 @@ impl Sender {
         packet.set_data(self.pattern.data_offset(), part).map(|()| packet)
     }
 
-    /// When [`Self::handle_timeout`] is due.
+    /// Returns when [`Self::handle_timeout`] is due.
     pub fn poll_timeout(&self) -> Time {
         if self.can_transmit() { Time::NEVER } else { self.deadline }
     }
 
-    /// Follows `process_rmpp_ack`.
+    /// Moves the window on for an ACK, by the rules of `process_rmpp_ack`.
     pub fn handle_ack(&mut self, now: Time, ack: &Header) -> Result<(), RmppError> {
         if ack.segment > self.highest_sent {
             return Err(RmppError::BadSegment);
         }
-        // An old one; but the last may name any window, since none is needed.
+        // An outdated ACK is ignored. The ACK of the last segment may name any window, since none
+        // is needed any more.
         if ack.segment < self.acknowledged
             || (ack.length_or_window < self.window && ack.segment < self.segments)
         {
@@ -114,7 +119,8 @@ impl Sender {
         Ok(())
     }
 
-    /// A value of n means 4.096 µs × 2^n (`sa_send_multi` in opa-fm).
+    /// Waits for ACKs at least as long as the peer asks for in this header. A value of n means
+    /// 4.096 µs × 2^n (`sa_send_multi` in opa-fm).
     pub fn heed_response_time(&mut self, theirs: &Header) {
         if theirs.response_time != NO_RESPONSE_TIME {
             self.peer_response_time = ((4096 << theirs.response_time) / 1000).min(LONGEST_WAIT);

@@ -15,8 +15,9 @@ impl Service {
     pub(super) fn handle_new(&mut self, port: &mut PortState, packet: &mut Packet) {
         match Header::of(&packet.mad).map(|header| (rmpp::validate(&header), header)) {
             None | Some((Ok(RmppType::Data), Header { segment: 1, .. })) => {}
-            // Our last ACK was lost together with the answer. Only with that ACK does the client go
-            // on to its next try, so it is repeated, as a kernel would (`continue_rmpp`).
+            // The client repeats its last segment, so our last ACK was lost together with the
+            // answer. It goes on to its next try only with that ACK, so we repeat it as a kernel
+            // would (`continue_rmpp` in Linux's `mad_rmpp.c`).
             Some((Ok(RmppType::Data), header))
                 if header.has(flag::LAST)
                     && self.contexts.was_long_and_answered(RequestKey::of(packet)) =>
@@ -50,7 +51,8 @@ impl Service {
         if self.held >= self.options.contexts {
             return self.answer_busy(port, packet);
         }
-        // The oldest makes room, so that one client's flood cannot shut the others out.
+        // The oldest waiting request makes room, so that one client's flood cannot shut the others
+        // out.
         if let Some(oldest) = self.backlog.is_full().then(|| self.backlog.pop()).flatten() {
             self.answer_busy(port, &oldest);
         }
@@ -72,8 +74,8 @@ impl Service {
         }
     }
 
-    /// No context has come free for a while. If a client has left several transfers hanging, other
-    /// clients' requests take their places. The rest are answered BUSY.
+    /// Empties the backlog when no context has come free for a while. If a client has left several
+    /// transfers hanging, other clients' requests take their contexts. The rest are answered BUSY.
     pub(super) fn clear_backlog(&mut self, port: &mut PortState) {
         let mut stalled = self.stalled_transfers(port).unwrap_or_default();
         while let Some(request) = self.backlog.pop() {
@@ -88,7 +90,8 @@ impl Service {
         }
     }
 
-    /// Those of the client that has the most, unless it has only one of several contexts.
+    /// Returns the stalled transfers of the client that has the most. A single one does not count,
+    /// unless the server has only one context.
     fn stalled_transfers(&self, port: &PortState) -> Result<Vec<(Peer, Id)>> {
         let mut stalled = try_with_capacity(self.contexts.all.len())?;
         stalled.extend(self.contexts.all.iter().filter_map(|(id, context)| {
@@ -105,7 +108,8 @@ impl Service {
     }
 
     fn admit(&mut self, port: &mut PortState, request: &Packet) {
-        // Any context may become ready, so each has its place there.
+        // Any context's request may become ready at a time when failing is not possible, so each
+        // has its place in `ready` from now on.
         let places = self.contexts.all.len() + 1 - self.ready.len();
         let room = self.ready.try_reserve(places).map_err(Into::into);
         let Ok(id) = room.and_then(|()| self.contexts.open(port.now, request)) else {

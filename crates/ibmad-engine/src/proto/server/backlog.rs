@@ -11,14 +11,15 @@ use crate::time::{MILLISECOND, Micros, Time};
 use crate::wire::Packet;
 
 pub const LIMIT: usize = 4096;
-/// How long no context may come free before they count as stuck. A client's ACK takes microseconds.
+/// The contexts count as stuck when none has come free for this long. A client's ACK takes only
+/// microseconds.
 pub const STALL: Micros = 100 * MILLISECOND;
 
 #[derive(Default)]
 pub struct Backlog {
     requests: VecDeque<Packet>,
     keys: FxHashSet<RequestKey>,
-    /// When the first came, or one last left.
+    /// When the backlog began, or a request last left it for a context.
     moved: Time,
 }
 
@@ -51,7 +52,7 @@ impl Backlog {
         Ok(())
     }
 
-    /// Takes the oldest, for a context that has come free.
+    /// Takes the oldest request, for a context that has come free.
     pub fn advance(&mut self, now: Time) -> Option<Packet> {
         self.moved = now;
         self.pop()

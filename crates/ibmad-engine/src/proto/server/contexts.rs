@@ -18,14 +18,15 @@ const REMEMBERED: usize = 256;
 /// A whole request, as the program gets it.
 pub struct Incoming {
     pub from: Route,
-    /// Its first MAD, for the headers.
+    /// The request's first MAD, which has its headers.
     pub first: Mad,
     pub data: Vec<u8>,
     pub(super) context: Id,
 }
 
-/// The sender, its QP and all 64 bits of the TID, whose upper half names the sender's agent
-/// (`ib_umad_write` in Linux's `user_mad.c`). The method is left out, since ACKs have another.
+/// What tells requests apart: the sender, its QP and all 64 bits of the TID, whose upper half names
+/// the sender's agent (`ib_umad_write` in Linux's `user_mad.c`). The method is left out, since a
+/// request's ACKs have another.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct RequestKey(Peer, [u8; 4], u64);
 
@@ -39,18 +40,20 @@ pub struct Context {
     key: RequestKey,
     /// The way back to the client.
     pub route: Route,
-    /// For a request that came by RMPP. It stays, to acknowledge repeated segments.
+    /// The receiver of a request that came by RMPP. It stays after the request is whole, to
+    /// acknowledge repeated segments.
     pub receiver: Option<TryBox<Receiver>>,
     pub phase: Phase,
     /// When the client was last heard from, or its transfer began.
     pub heard: Time,
-    /// Whether it is among those to be polled for segments.
+    /// Whether the context's id is in `Contexts::to_poll`.
     pub is_listed: bool,
 }
 
 pub enum Phase {
     Receiving,
-    /// The program has the request, or will get it. This is the ACK that turned the direction.
+    /// The program has the request, or will get it. After a long request, this holds the client's
+    /// ACK that turned the direction, once it has come.
     Serving(Option<Header>),
     Sending(TryBox<Sender>),
 }
@@ -60,10 +63,10 @@ pub struct Contexts {
     pub all: Slab<Context>,
     pub timers: Timers,
     ids: FxHashMap<RequestKey, Id>,
-    /// Those that may have a segment to send.
+    /// The contexts that may have a segment to send.
     to_poll: VecDeque<Id>,
     lately_closed: VecDeque<RequestKey>,
-    /// Those that came by RMPP, and ended with an answer of one MAD.
+    /// The latest requests that came by RMPP and got an answer of one MAD.
     lately_answered: VecDeque<RequestKey>,
 }
 
@@ -89,7 +92,7 @@ impl Contexts {
         })
     }
 
-    /// Whether the context that has just closed was not the first with this key.
+    /// Says whether the context that has just closed was not the first with this key.
     pub fn was_repeat(&self, key: RequestKey) -> bool {
         self.lately_closed.iter().filter(|&&closed| closed == key).nth(1).is_some()
     }

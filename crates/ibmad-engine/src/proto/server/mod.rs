@@ -36,7 +36,7 @@ pub struct Service {
     contexts: Contexts,
     /// Whole requests that the program has not taken yet, and when they came.
     ready: VecDeque<(Time, Incoming)>,
-    /// How many the program has taken, and neither answered nor dropped.
+    /// How many requests the program has taken, and has neither answered nor dropped.
     held: usize,
     backlog: Backlog,
 }
@@ -52,7 +52,7 @@ pub struct Sending {
 }
 
 impl Service {
-    /// The port then fills in the agent.
+    /// Returns a service whose agent the port must still fill in.
     pub fn new(selection: Selection, options: Options) -> Self {
         Self {
             options,
@@ -86,7 +86,7 @@ impl Service {
                 sender.heed_response_time(&Header::parse(receiver.first()));
             }
             if let Phase::Serving(Some(turn)) = &context.phase {
-                // It acknowledges segment 0, which is never out of range.
+                // This cannot fail, since an ACK of segment 0 is never out of range.
                 let _ = sender.handle_ack(port.now, turn);
             }
             sender.poll_transmit(port.now);
@@ -101,8 +101,8 @@ impl Service {
         Ok(Sending { packet, key, is_transfer, follows_ack, began: port.now })
     }
 
-    /// The device refused an answer's first packet. This gives the pause after which to offer it
-    /// again, or none if the answer is as good as sent.
+    /// Handles the device's refusal of an answer's first packet. Returns the pause after which to
+    /// offer the packet again, or None if the answer is as good as sent.
     pub fn handle_refused_answer(
         &mut self,
         port: &mut PortState,
@@ -146,7 +146,7 @@ impl Service {
         let Some(header) = Header::of(&packet.mad) else { return port.count(Counter::Duplicates) };
         let mut outcome = Ok(());
         match (rmpp::validate(&header), phase, receiver) {
-            // The program has the request, so the context stays until that answers.
+            // The program has the request, so the context stays until the program answers.
             (Err(_), Phase::Serving(_), _) => port.count(Counter::Dead),
             (Err(error), ..) => outcome = Err(error),
             (Ok(RmppType::Data), Phase::Receiving, Some(receiver)) => {
@@ -224,7 +224,8 @@ impl Machine for Service {
         {
             return port.count(Counter::Dropped);
         }
-        // First, so that a dead request neither fills the pool nor hides its own repeat.
+        // Expiry comes first, so that an expired request neither holds a context nor makes its own
+        // repeat look like a duplicate.
         self.expire(port);
         match self.contexts.find(RequestKey::of(packet)) {
             Some(id) => self.handle_known(port, id, packet),
@@ -256,7 +257,7 @@ impl Machine for Service {
         }
     }
 
-    /// A refused segment is no worse than a lost one.
+    /// A refused segment is sent again like a lost one, so there is nothing to do.
     fn handle_sent(&mut self, _: &mut PortState, _: &Packet, _: Result<Micros>) {}
 
     fn handle_receive_error(&mut self, _: &mut PortState, error: Error) -> Result<()> {
@@ -296,8 +297,8 @@ impl Machine for Service {
     fn readiness(&self) -> Readiness {
         Readiness {
             has_item: !self.ready.is_empty(),
-            // So that a slow program holds up no ACK, and so that a request's age is known. But
-            // without room, requests are better left in the kernel.
+            // Reading ahead keeps a slow program from holding up ACKs, and tells each request's
+            // age. But with no context free, requests are better left in the kernel.
             reads_ahead: self.has_free_context(),
             is_finished: false,
             load: self.contexts.all.len(),

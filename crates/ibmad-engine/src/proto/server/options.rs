@@ -8,9 +8,9 @@ pub struct Options {
     pub contexts: usize,
     /// How long a request may wait for the program.
     pub request_ttl: Micros,
-    /// In bytes.
+    /// The most bytes of data that a request by RMPP may have.
     pub max_request: usize,
-    /// The one partition to serve, if not all.
+    /// The P_Key index of the one partition to serve, or None for all.
     pub pkey_index: Option<u16>,
     pub timers: RmppTimers,
 }
@@ -19,7 +19,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             contexts: 1024,
-            // A default client's three tries of a second, and some slack.
+            // This covers a default client's three tries of a second, with some slack.
             request_ttl: 3200 * MILLISECOND,
             max_request: 1 << 20,
             pkey_index: None,

@@ -11,18 +11,20 @@ pub struct Answer<'a> {
     pub attribute: u16,
     pub modifier: u32,
     pub data: &'a [u8],
-    /// With SA's header, the distance between records.
+    /// The distance between records, in a class that has the SA's header.
     pub record_size: usize,
 }
 
-/// It has all the memory that sending it takes, so that a request is never lost for want of that.
+/// An answer that is ready to send. It has all the memory that sending takes, so that a lack of
+/// memory is found while the request is still alive.
 pub struct Response {
-    /// Without its address. For a transfer, the headers of every segment.
+    /// The answer's one MAD or, for a transfer, the headers of every segment. It has no address
+    /// yet.
     pub(super) packet: Packet,
     pub(super) transfer: Option<(Vec<u8>, BoxSpace<Sender>)>,
 }
 
-/// The plain response to a request, with no data.
+/// Returns the response of one MAD to a request, with no data.
 pub fn empty(request: &Mad, status: u16) -> Mad {
     let mut mad = request.clone();
     response::from_request(&mut mad, request.base_version(), status);
@@ -31,7 +33,8 @@ pub fn empty(request: &Mad, status: u16) -> Mad {
     if mad.class().has_rmpp() {
         mad[rmpp::BYTES].fill(0);
     }
-    // A client's key is not echoed, but an OUI lies just before it.
+    // A client's SM_Key is not echoed. The PA's header has its OUI within that field, so the OUI is
+    // put back.
     if mad.has_sa_header() {
         let oui = mad.oui();
         IB_SA_MKEY_F.set64(&mut mad, 0);
@@ -58,12 +61,13 @@ impl Response {
             packet.set_data(area.start, answer.data)?;
             return Ok(Self { packet, transfer: None });
         }
-        // As OpenSM answers a Get that several records match (`osm_sa_respond`).
+        // OpenSM answers in the same way when several records match a Get (`osm_sa_respond`).
         if class == Class::SA && request.method() == method::GET {
             packet.mad = empty(request, status::TOO_MANY_RECORDS);
             return Ok(Self { packet, transfer: None });
         }
-        // TrapRepress has no counterpart that ACKs could carry.
+        // The answer to a Trap cannot be a transfer, since TrapRepress has no reverse method for
+        // the ACKs.
         if !class.has_rmpp() || request.method() == method::TRAP || size > Sender::MAX_SIZE {
             return Err(Error::TooLarge);
         }

@@ -13,8 +13,8 @@ pub struct Selector {
 }
 
 impl Selector {
-    /// Its own method, and the one that ACKs of its answer have, by which the kernel routes them
-    /// (`find_mad_agent` in Linux's `mad.c`).
+    /// Returns the request's method and the method of the ACKs for its answer. A server must claim
+    /// both, since the kernel routes ACKs by method too (`find_mad_agent` in Linux's `mad.c`).
     fn methods(&self) -> [u8; 2] {
         match self.method as u8 {
             method::SET => [method::SET, method::GET],
@@ -32,7 +32,7 @@ impl Selector {
 
 pub struct Selection {
     pub class: Class,
-    /// What to register for.
+    /// What the server's agent is registered for.
     pub served: Served,
     selectors: Vec<Selector>,
 }
@@ -58,7 +58,7 @@ impl Selection {
         Ok(Self { class, served, selectors: try_concat(&[selectors])? })
     }
 
-    /// The status that a request is refused with, if it is.
+    /// Returns the status with which to refuse a request, or None if the program wants it.
     pub fn refusal(&self, request: &Mad) -> Option<u16> {
         let is_selected = self.selectors.iter().any(|selector| {
             selector.method == u32::from(request.method())

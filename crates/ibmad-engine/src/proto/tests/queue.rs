@@ -39,7 +39,7 @@ impl Bench {
         lids.into_iter().for_each(|lid| self.submit_to(Class::PERFORMANCE, &PortId::at(lid)));
     }
 
-    /// After the timers that are due.
+    /// Runs the timers that are due, and returns what the queue then sends.
     fn sent(&mut self, at: u64) -> Vec<Packet> {
         let (port, mut packet) = (&mut self.port.at(ms(at)), Packet::empty());
         self.queue.handle_timeout(port);

@@ -71,7 +71,7 @@ impl Bench {
         self.service.handle_timeout(&mut self.port.at(ms(at)));
     }
 
-    /// The TID, status and RMPP header of each.
+    /// Returns the TID, the status and the RMPP header of each packet that the server sends.
     fn sent(&mut self, at: u64) -> Vec<(u64, u16, Option<Header>)> {
         let mut packet = Packet::empty();
         while self.service.poll_transmit(&mut self.port.at(ms(at)), &mut packet) {

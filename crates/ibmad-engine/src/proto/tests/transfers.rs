@@ -18,7 +18,7 @@ const MADX: Policy = Policy::madx(600);
 struct Bench {
     port: TestPort,
     transaction: Transaction,
-    /// The latest that went out.
+    /// The latest packet that went out.
     request: Packet,
 }
 
@@ -43,7 +43,7 @@ impl Bench {
         bench
     }
 
-    /// The segment number and the timeout of each.
+    /// Returns the segment number and the timeout of each packet that goes out.
     fn sent(&mut self, at: u64) -> Vec<(u32, i32)> {
         let (port, mut sent) = (&mut self.port.at(ms(at)), Vec::new());
         while self.transaction.poll_transmit(port, &mut self.request).unwrap() {
@@ -56,7 +56,7 @@ impl Bench {
         self.port.outbox.drain(..).map(|packet| Header::parse(&packet.mad)).collect()
     }
 
-    /// With records of 64 bytes.
+    /// Returns a reply with this RMPP header and records of 64 bytes.
     fn reply(&self, header: Header) -> Packet {
         let mut reply = with_header(self.request.clone(), header);
         (reply.mad[3], reply.mad[45]) = (reply.mad[3] | method::RESPONSE, 8);

@@ -38,7 +38,7 @@ const LONG_REQUEST_TIMEOUT_MS: i32 = 2000;
 /// given to the kernel for this long at a time, and sent again without using up a try.
 const RENEWAL_MS: i32 = 10_000;
 
-/// An error, the reply, or nothing yet.
+/// The outcome of one step of a transaction: an error, the whole reply, or nothing yet.
 pub type Progress = Result<Option<Reply>>;
 
 /// What the transaction's owner may want to know of the last step.
@@ -53,9 +53,9 @@ pub enum Milestone {
 }
 
 pub struct Transaction {
-    /// The request, or the headers of its segments.
+    /// The request's one MAD or, for a longer request, the headers of its segments.
     request: Packet,
-    /// For a request of several MADs.
+    /// The sender of a request that takes several MADs.
     sender: Option<TryBox<Sender>>,
     policy: Policy,
     kernel_reassembles: bool,
@@ -67,17 +67,19 @@ pub struct Transaction {
     tries: Tries,
     redirects: u8,
     phase: Phase,
-    /// Whether the ACK that turns a long request's direction is to go out.
+    /// Whether to send the ACK of segment 0, which tells the peer after a long request that it may
+    /// now send the reply.
     turn_is_due: bool,
     milestone: Option<Milestone>,
 }
 
 enum Phase {
-    /// A request of one MAD is out, or a try of any length is due: see `tries`.
+    /// A request of one MAD is on the wire, or the next try of any request is due. `tries` says
+    /// which.
     Asking,
     /// The segments of a longer request are going out.
     Sending,
-    /// They have all been acknowledged, and the reply is due by this time.
+    /// All segments of the request have been acknowledged, and the reply is due by this time.
     Awaiting(Time),
     /// The peer was busy, and the next try is at this time.
     BackingOff(Time),
@@ -86,8 +88,9 @@ enum Phase {
 }
 
 impl Transaction {
-    /// One that its owner knows by `id`. It is large, so it gets its request in place: through
-    /// [`Self::request_mut`] or [`Self::load`]. [`Self::open`] comes next.
+    /// Returns a transaction that its owner knows by `id`, with no request yet. The struct is
+    /// large, so the request is written in place, through [`Self::request_mut`] or [`Self::load`].
+    /// [`Self::open`] comes after that.
     #[inline]
     pub fn new(class: Class, id: Id, policy: Policy, retry: RetryPolicy) -> Self {
         Self {
@@ -107,7 +110,7 @@ impl Transaction {
         }
     }
 
-    /// For a request of one MAD.
+    /// Returns the packet in which the owner lays out a request of one MAD.
     pub fn request_mut(&mut self) -> &mut Packet {
         &mut self.request
     }
@@ -166,13 +169,14 @@ impl Transaction {
         Ok(tid)
     }
 
-    /// `error` is the one that ended it, if any.
+    /// Releases the transaction's TIDs. `error` is what ended it, if it failed.
     pub fn close(&mut self, port: &mut PortState, error: Option<Error>) {
         if error.is_some_and(Error::is_timeout) {
             port.count(Counter::Timeouts);
         }
-        // The sender of a broken-off table may go on for a while, and the kernel passes segments
-        // on unasked (`ib_mad_complete_recv` in Linux's `mad.c`).
+        // The sender of a broken-off table may go on for a while, and the kernel passes its
+        // segments on unasked (`ib_mad_complete_recv` in Linux's `mad.c`). So any number of packets
+        // may still come under this TID.
         if matches!(self.phase, Phase::Receiving(..)) {
             self.tids.outstanding().in_kernel = u32::MAX;
         }
@@ -187,17 +191,18 @@ impl Transaction {
         &self.tries
     }
 
-    /// Whether it waits for nothing but its owner, to begin another try.
+    /// Says whether a try has failed, and the next goes out as soon as the owner polls for it.
     pub fn retry_is_due(&self) -> bool {
         matches!(self.phase, Phase::Asking) && self.tries.next_is_due() && self.tries.made() > 0
     }
 
-    /// Whether a request of one MAD is on the wire, as far as we know.
+    /// Says whether a request of one MAD is on the wire, as far as we know.
     pub fn is_on_wire(&self) -> bool {
         matches!(self.phase, Phase::Asking) && !self.tries.wants_to_send()
     }
 
-    /// When the request went out, if only once, so that a reply shows the true round trip.
+    /// Returns when the request went out, if it did so only once. Only then does a reply show the
+    /// true round trip.
     pub fn only_send(&self) -> Option<Time> {
         (self.is_on_wire() && self.tries.made() == 1).then(|| self.tries.began())
     }
@@ -206,7 +211,8 @@ impl Transaction {
         self.milestone.take()
     }
 
-    /// Fills in the next packet to send, and says whether there is one. A try's time runs from here.
+    /// Fills in the next packet to send, and says whether there is one. A try's timeout runs from
+    /// this call.
     pub fn poll_transmit(&mut self, port: &mut PortState, packet: &mut Packet) -> Result<bool> {
         match self.poll_request(port)? {
             true => packet.try_clone_from(&self.request).map(|()| true),
@@ -215,7 +221,8 @@ impl Transaction {
         }
     }
 
-    /// The same for a request of one MAD, which the owner then sends from [`Self::request_mut`].
+    /// Says whether a request of one MAD is to be sent now. The owner then sends it from
+    /// [`Self::request_mut`], which saves the copy that [`Self::poll_transmit`] makes.
     pub fn poll_request(&mut self, port: &mut PortState) -> Result<bool> {
         if !matches!(self.phase, Phase::Asking) || !self.tries.wants_to_send() {
             return Ok(false);
@@ -227,7 +234,8 @@ impl Transaction {
         Ok(self.sender.is_none())
     }
 
-    /// The device has refused what [`Self::poll_transmit`] gave, or has taken it after this delay.
+    /// Notes that the device has refused a packet from [`Self::poll_transmit`], or has taken it
+    /// only after this delay.
     #[cold]
     pub fn handle_sent(
         &mut self,
@@ -249,7 +257,7 @@ impl Transaction {
             left.unanswered = left.unanswered.saturating_sub(1);
             port.demux.quota.settle(TidKey::of(&packet.mad));
         }
-        // This is all that tells a program that its port requires a GRH (`rdma_check_ah_attr` in
+        // Only this refusal tells a program that its port requires a GRH (`rdma_check_ah_attr` in
         // Linux's `verbs.c`).
         if error == Error::Send(Errno::EINVAL) && std::mem::take(&mut self.may_need_grh) {
             self.route_mut().add_grh();
@@ -265,7 +273,8 @@ impl Transaction {
         }
     }
 
-    /// After a send, moves it to the end of the kernel's line if it may have got there.
+    /// Other threads' sends may have reached the kernel before the one just made. If they could
+    /// have filled its quota, this puts the try's deadline behind theirs.
     #[cold]
     pub fn allow_for_overtaking(&mut self, port: &mut PortState) {
         let (quota, key, began) = (&mut port.demux.quota, self.tids.key(), self.tries.began());
@@ -276,7 +285,7 @@ impl Transaction {
         }
     }
 
-    /// When [`Self::handle_timeout`] is due.
+    /// Returns when [`Self::handle_timeout`] is due.
     pub fn poll_timeout(&self) -> Time {
         match (&self.phase, &self.sender) {
             (Phase::Sending, Some(sender)) => sender.poll_timeout(),
@@ -291,7 +300,8 @@ impl Transaction {
             Phase::Asking => return self.tries.handle_timeout(),
             Phase::Sending | Phase::Receiving(..) => return self.handle_transfer_timeout(port),
             Phase::Awaiting(_) if !self.tries.are_left() => return Err(Error::Silence),
-            // A slow peer needs the old TID, and a kernel's RMPP a new one, so they take turns.
+            // A slow peer answers under the old TID, but a kernel ignores a repeated transfer under
+            // it. So every second repeat gets a new TID.
             Phase::Awaiting(_) if self.tries.made() % 2 == 0 => self.replace_tid(port)?,
             Phase::Awaiting(_) | Phase::BackingOff(_) => {}
         }
@@ -416,7 +426,7 @@ impl Transaction {
             self.tries.withdraw_refused();
         }
         if is_busy && self.tries.are_left() {
-            // A sixteenth of the timeout, doubled each time.
+            // The pause is a sixteenth of the timeout at first, and doubles with each try.
             let longest = self.tries.policy().timeout().min(SECOND);
             let pause = longest >> 5u32.saturating_sub(self.tries.made());
             self.phase = Phase::BackingOff(port.now + pause.max(MILLISECOND));
@@ -462,7 +472,8 @@ impl Transaction {
         let on_wire = match &mut self.sender {
             Some(sender) => {
                 sender.rewind(self.request.mad.tid());
-                // A stray ACK, which any peer ignores, as the spare send that `poll_transfer` needs.
+                // A request of two segments has too few sends that wait for a reply (see
+                // `poll_transfer`). An early ACK, which any peer ignores, makes one more.
                 (self.phase, self.turn_is_due) = (Phase::Sending, sender.segments() == 2);
                 port.now
             }
@@ -475,7 +486,8 @@ impl Transaction {
         Ok(())
     }
 
-    /// Gives the timeout with which a send has the kernel let one reply through.
+    /// Counts one more send for which the kernel lets a reply through, and returns the timeout to
+    /// send it with.
     fn await_reply(&mut self) -> i32 {
         let left = self.tids.outstanding();
         left.in_kernel = left.in_kernel.saturating_add(1);

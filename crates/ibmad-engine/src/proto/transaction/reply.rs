@@ -39,7 +39,8 @@ impl Reply {
     }
 }
 
-/// Whether a packet with an active RMPP header is for us to acknowledge, and no finished message.
+/// Says whether a packet with an active RMPP header is a segment that we must acknowledge, and not
+/// a message that the kernel has put together.
 ///
 /// ibsim passes segments on even to an agent that asked for them to be put together. Where that
 /// cannot be told, no ACK is sent, because a real kernel would turn it into a request.
@@ -55,13 +56,15 @@ pub(super) fn is_segment(packet: &Packet, header: &Header, kernel_reassembles: b
     }
 }
 
-/// The data of a message that the kernel has put together: the first segment's headers, and then
-/// all of it without padding (`copy_recv_mad` in Linux's `user_mad.c`).
+/// Returns the data of a message that the kernel has put together. Such a message has the first
+/// segment's headers, and then all the data without padding (`copy_recv_mad` in Linux's
+/// `user_mad.c`).
 pub(super) fn reassembled(packet: &mut Packet, header: &Header, limit: usize) -> Result<Vec<u8>> {
     let offset = packet.mad.data_offset();
     let size = packet.len.checked_sub(offset).ok_or(Error::Protocol)?;
     let is_whole = match header.version {
-        // OpenSM leaves the header to a kernel. ibsim has none, and cuts the table at one MAD.
+        // OpenSM leaves it to the kernel to fill in the RMPP header. ibsim does not do that, and
+        // cuts the table off after one MAD.
         0 => packet.len != MAD_SIZE,
         _ => {
             SegmentSizes::of(&packet.mad).first_length_fits(header.length_or_window as usize, size)

@@ -10,18 +10,19 @@ use crate::wire::{Agent, Class, MAD_SIZE, Mad, PADDING, Request, Route, method};
 
 const WORD: usize = 8;
 const FEW: usize = 3;
-/// Every class gets a key, even where its data begins before that ends.
+/// Where the key ends. `Request::emit` writes it in every class, even in one whose data begins
+/// earlier.
 const KEY_END: usize = IB_MAD_MKEY_F.span().end;
 
-/// The first MAD of a request, without the words that are 0, which are most.
+/// A request's MAD without its words of zeros, which are most of it.
 pub struct SparseMad {
-    /// One bit for each word that is kept.
+    /// A bit for each word of the MAD, which is set if `words` has it.
     present: u32,
     words: Words,
 }
 
 enum Words {
-    /// As many as a Get by LID has, so that it costs no allocation.
+    /// Room for as many words as a Get by LID has, so that such a request costs no allocation.
     Few([[u8; WORD]; FEW]),
     Many(Box<[[u8; WORD]]>),
 }
@@ -29,7 +30,7 @@ enum Words {
 const _: () = assert!(MAD_SIZE / WORD == u32::BITS as usize);
 
 impl SparseMad {
-    /// The MAD has only zeros from byte `used` on.
+    /// Keeps the words of a MAD that has only zeros from byte `used` on.
     fn new(mad: &Mad, used: usize) -> Result<Self> {
         let all = mad[..used.next_multiple_of(WORD)].chunks_exact(WORD);
         let present = all.rev().fold(0, |bits, word| bits << 1 | u32::from(word != [0; WORD]));
@@ -47,7 +48,7 @@ impl SparseMad {
         Ok(Self { present, words })
     }
 
-    /// `mad` must have only zeros.
+    /// Writes the kept words into a MAD that has only zeros.
     pub fn expand_into(&self, mad: &mut Mad) {
         let words = match &self.words {
             Words::Few(words) => &words[..],
@@ -74,7 +75,7 @@ fn set_bits(mut bits: u32) -> impl Iterator<Item = u32> {
 }
 
 pub enum Message {
-    /// It has `len` bytes, and no more than InfiniBand's.
+    /// One MAD of `len` bytes, which is no longer than an InfiniBand MAD.
     Short { mad: SparseMad, len: u16 },
     /// All the bytes of a large Omni-Path MAD, or of a message that needs RMPP.
     Long(Box<[u8]>),
@@ -115,7 +116,8 @@ pub struct Submission {
 }
 
 impl Submission {
-    /// The agent, the tries, and a timeout of 0 are left for the port to fill in.
+    /// Checks a request and lays it out. The port must still fill in the agent and the tries, and
+    /// replace a timeout of 0.
     #[inline]
     pub fn new(request: &Request, to: &PortId, data: &[u8]) -> Result<Self> {
         let (class, mut route) = (request.class, Route::default());
@@ -150,7 +152,7 @@ impl Submission {
         }
     }
 
-    /// Whether it takes several MADs.
+    /// Says whether the request takes several MADs.
     pub fn is_segmented(&self) -> bool {
         matches!(&self.message, Message::Long(bytes)
             if bytes.len() > self.first_mad().base_version().max_mad_size())
@@ -176,7 +178,7 @@ fn message(request: &Request, path: &DrPath, data: &[u8]) -> Result<Message> {
         return Ok(Message::Long(try_concat(&[&mad, rest, &PADDING[..padding]])?.into()));
     }
     let len = len.max(version.data_offset(request.class));
-    // InfiniBand has the route behind the data.
+    // A directed SMP of InfiniBand has its route behind the data, so all of the MAD may be in use.
     let used = if request.class == Class::DIRECTED_SMP { MAD_SIZE } else { len.max(KEY_END) };
     Ok(Message::Short { mad: SparseMad::new(&mad, used)?, len: version.padded(len) as u16 })
 }

@@ -9,13 +9,14 @@ use crate::proto::rmpp::{self, Receiver, RmppError, RmppType};
 use crate::wire::rmpp::Header;
 use crate::wire::{Packet, UmadHeader};
 
-/// How many of a request's last segments wait for a reply.
+/// How many of a request's last segments are sent with a timeout.
 const SPARE_SENDS: u32 = 3;
 
 impl Transaction {
-    /// The kernel lets a plain reply through only while a send with a timeout waits for it, and
-    /// every ACK uses one up (`ib_mad_complete_recv` in Linux's `mad.c`). So the first segment has
-    /// one, for BUSY, and so have the last few, and the ACK that turns the direction.
+    /// Fills in the next packet of a long request. The kernel lets a plain reply through only while
+    /// a send with a timeout waits for it, and every ACK uses one such send up
+    /// (`ib_mad_complete_recv` in Linux's `mad.c`). So several have a timeout: the first segment,
+    /// which may draw BUSY, the last few segments, and the ACK that turns the direction.
     #[cold]
     pub(super) fn poll_transfer(&mut self, port: &PortState, packet: &mut Packet) -> Result<bool> {
         let Some(sender) = &mut self.sender else { return Ok(false) };
@@ -60,7 +61,8 @@ impl Transaction {
     ) -> Progress {
         let (from, kind) = (&packet.header.route, rmpp::validate(header));
         let is_from_destination = from.has_peer_of(&self.request.header.route);
-        // A reply may come from any address, but a transfer has one peer, and the one asked wins.
+        // A reply may come from any address, but a transfer has one peer. A first segment from the
+        // destination that was asked replaces a transfer from any other.
         let (is_from_peer, may_begin) = match &self.phase {
             Phase::Receiving(_, route) if from.has_peer_of(route) => (true, false),
             Phase::Receiving(..) => (false, is_from_destination),
@@ -105,7 +107,8 @@ impl Transaction {
         }
     }
 
-    /// Tells the peer, unless it knows.
+    /// Sends the peer a STOP or an ABORT, unless it has ended the transfer itself, and returns the
+    /// request's error.
     fn abort(&self, port: &mut PortState, error: RmppError) -> Error {
         let (route, last_packet) = match &self.phase {
             Phase::Receiving(receiver, route) => {

@@ -17,7 +17,7 @@ pub fn outcome_of(status: u16, data: &[u8]) -> Result<&[u8]> {
 enum State<'a> {
     /// The next try must go out.
     Starting,
-    /// The same, after a pause, during which another BUSY means nothing.
+    /// The next try must go out after a pause, during which another BUSY means nothing.
     BackingOff,
     /// The kernel has refused the current try, which must go out once it can.
     Refused,
@@ -32,13 +32,13 @@ enum State<'a> {
 pub struct Replay<'a> {
     rules: Rules,
     state: State<'a>,
-    /// When what the state calls for may happen.
+    /// The times at which the step that the state calls for may happen.
     due: RangeInclusive<Time>,
     /// Where the next send may go. A queue can remember a redirect from an earlier request.
     lids: [u16; 2],
     /// The tries that have been made at the current address.
     tries: u32,
-    /// Which of those was the first to run its whole timeout.
+    /// The number of the first try at this address that ran its whole timeout.
     silent_try: Option<u32>,
     /// When the first short try went out.
     short_since: Option<Time>,
@@ -173,7 +173,7 @@ impl<'a> Replay<'a> {
 
     fn on_reply(&mut self, now: Time, status: u16, data: &'a [u8]) {
         self.reply_was_late |= self.is_try_over(now) && self.is_last_try();
-        // A try that has not been on the wire is still to be had.
+        // A try that the kernel has refused was never on the wire, so it does not count.
         self.tries -= u32::from(self.state == State::Refused);
         match (status, self.rules.pause_after_busy(self.tries)) {
             (BUSY, _) if self.state == State::BackingOff => {}

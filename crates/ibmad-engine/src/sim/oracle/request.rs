@@ -15,7 +15,7 @@ pub struct Watched {
     lid: u16,
     number: u32,
     rules: Rules,
-    /// When it was made, in the order of the sends' numbers.
+    /// When the request was made, as a serial number that can be compared with those of sends.
     serial: u64,
 }
 
@@ -36,7 +36,7 @@ impl Watched {
         })
     }
 
-    /// For a request that has just ended, and whose caller was waiting all the time.
+    /// Checks a request that has just ended, and whose caller was waiting all the time.
     pub fn check(self, network: &Network, outcome: Result<&[u8]>) {
         self.judge(network, outcome, |world, steps| {
             if steps.is_empty() {
@@ -48,7 +48,8 @@ impl Watched {
         });
     }
 
-    /// For a queue whose program did other things meanwhile, so that no time is promised.
+    /// Checks a request of a queue whose program did other things meanwhile, so that no time is
+    /// promised.
     pub fn check_unattended(self, network: &Network, outcome: Result<&[u8]>) {
         self.judge(network, outcome, |world, steps| {
             let mut replies = steps.iter().filter_map(|(_, step)| match step {
@@ -75,13 +76,14 @@ impl Watched {
         });
     }
 
-    /// For a request that the program has cancelled.
+    /// Stops watching a request that the program has cancelled.
     pub fn forget(self, network: &Network) {
         network.with(|world| drop(world.trace.end(self.number, world.now)));
     }
 
-    /// A request may fail unsent only if another of its kind has timed out, not before `since`,
-    /// whose last try went out after this one was made.
+    /// A request may fail unsent only because another to its LID and class has timed out. That must
+    /// have ended at `since` or later, and its last try must have gone out after this request was
+    /// made.
     fn was_condemned(self, world: &World, outcome: Result<&[u8]>, since: Time) -> Verdict {
         let timeout = world.trace.timeouts.get(&(self.lid, self.rules.layout.class.0));
         let has_cause = timeout.is_some_and(|it| it.ended >= since && it.last_send > self.serial);
@@ -113,7 +115,8 @@ impl Watched {
             });
             if let Some(last_send) = last_send.filter(|_| outcome.is_err_and(Error::is_timeout)) {
                 let key = (self.lid, self.rules.layout.class.0);
-                // Another queue's may be taken later, though it was sent earlier.
+                // Another queue's timeout may be handed out later, although its last try was sent
+                // earlier.
                 let known = world.trace.timeouts.get(&key).map_or(0, |it| it.last_send);
                 let last_send = last_send.max(known);
                 world.trace.timeouts.insert(key, Timeout { last_send, ended: now });

@@ -15,7 +15,7 @@ use crate::sim::trace::Transmission;
 use crate::time::{Micros, Time};
 
 pub struct Transfer {
-    /// The client's, which makes no other request.
+    /// The LID of the client, which makes no other request.
     pub lid: u16,
     pub layout: Layout,
     pub limits: Limits,
@@ -32,7 +32,7 @@ impl Transfer {
         network.with(|world| drop(world.trace.transfers.insert(self.lid, Vec::new())));
     }
 
-    /// For a transfer that has just ended.
+    /// Checks a transfer that has just ended.
     pub fn check(&self, network: &Network, outcome: Result<&[u8]>) {
         network.with(|world| {
             let packets = world.trace.transfers.remove(&self.lid).unwrap();
@@ -108,7 +108,7 @@ impl History<'_> {
 
     fn is_reassembled(&self) -> bool {
         let Transfer { question, has_kernel_rmpp, layout, is_plain, .. } = *self.transfer;
-        // The others leave through an agent of the library's own, which passes segments on.
+        // All other requests leave through an agent of the library's own, which passes segments on.
         has_kernel_rmpp
             && self.conditions.mad_layer != MadLayer::Ibsim
             && layout.segments(question) == 1
@@ -140,7 +140,7 @@ impl History<'_> {
         losses.len()
     }
 
-    /// A client that asks again under a new TID has given up the old one.
+    /// Returns when the client gave a TID up, which it does by asking again under a new one.
     fn end_of_tid(&self, tid: u32) -> Time {
         let mut later = self.packets.iter().skip_while(|packet| packet.tid != tid);
         later.find(|it| it.is_from_client && it.tid != tid).map_or(self.now, |packet| packet.sent)
