@@ -35,8 +35,10 @@ SCENARIO(our_client_and_the_kernels_server)
 {
 	start_kernel_server(class);
 	EQUAL(mad_register_client_via(class, 0, client_port), 0);
-	mad_rpc_set_timeout(client_port, is_lossy ? 300 : 5000);
-	mad_rpc_set_retries(client_port, is_lossy ? 40 : 1);
+	if (is_lossy) {
+		mad_rpc_set_timeout(client_port, 300);
+		mad_rpc_set_retries(client_port, 40);
+	}
 	move_every_size(fetch_table, true);
 	for (int segments = 2; segments < 5 && !is_lossy; segments++)
 		fetch_table(class, IB_MAD_METHOD_SET, 200 * segments, 256 - data_offset(class));
@@ -45,7 +47,6 @@ SCENARIO(our_client_and_the_kernels_server)
 SCENARIO(a_table_that_the_kernel_sends_and_puts_together)
 {
 	start_kernel_server(IB_SA_CLASS);
-	mad_rpc_set_timeout(client_port, 5000);
 	struct madx_reply *reply = madx_sa_table(client_port, SERVER, IB_SA_ATTR_NODERECORD, 1, NULL, 0, 0);
 	CHECK(!reply->error && reply->record_size == 112 && reply->record_count == 1000 && !memcmp(reply->data, table(), 112000));
 	for (int size = 0; size < 403; size += size % 200 == 2 ? 196 : 1)

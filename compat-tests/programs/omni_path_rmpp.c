@@ -23,7 +23,6 @@ SCENARIO(our_client_and_the_kernels_server)
 {
 	kernel_agent(server_port, 1 << IB_MAD_METHOD_GET_TABLE | 1 << IB_MAD_METHOD_GETMULTI);
 	spawn(serve_by_kernel, (void *)IB_SA_CLASS);
-	mad_rpc_set_timeout(client_port, PATIENT_MS);
 	for (size_t i = 0; i < COUNT(sizes); i++)
 		fetch_table(IB_SA_CLASS | MADX_OMNI_PATH, method_for(sizes[i][0]), sizes[i][0], sizes[i][1]);
 }
@@ -33,7 +32,6 @@ SCENARIO(our_server_and_the_kernels_client)
 	static uint8_t umad[BUFFER];
 	int port = mad_rpc_portid(client_port), agent = kernel_agent(client_port, 0), length;
 	struct madx_server *server = open_table_server(IB_SA_CLASS | MADX_OMNI_PATH);
-	madx_server_set(server, MADX_REQUEST_TTL_MS, PATIENT_MS);
 	spawn(serve_tables, server);
 	for (size_t i = 0; i < COUNT(sizes); i++) {
 		uint8_t *mad = umad_get_mad(memset(umad, 0, 64 + OFFSET));

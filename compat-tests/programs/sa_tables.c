@@ -8,7 +8,6 @@ int main(int argc, char **argv)
 {
 	struct ibmad_port *port = mad_rpc_open_port(argc > 1 ? argv[1] : NULL, 0, NULL, 0);
 	CHECK(port);
-	mad_rpc_set_timeout(port, 60000);
 	for (int attribute, rmpp_version; scanf("%i %d", &attribute, &rmpp_version) == 2; fflush(stdout)) {
 		CHECK(mad_register_client_via(IB_SA_CLASS, rmpp_version, port) >= 0);
 		struct madx_reply *reply = madx_sa_table(port, NULL, attribute, 0, NULL, 0, 0);
