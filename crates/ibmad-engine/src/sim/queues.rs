@@ -212,7 +212,11 @@ fn queues_and_calls_share_a_port_and_replies_to_abandoned_requests_reach_nobody(
                 }
             }
             drop(queues);
-            assert_eq!(port.receive(&mut Packet::empty(), 5000).ok(), None);
+            // In place of a stale packet, a receive may hand out a timeout notice.
+            let mut late = Packet::empty();
+            while port.receive(&mut late, 5000).is_ok() {
+                assert!(late.is_timeout_notice(), "a late reply reached the program");
+            }
         });
         ended
     });
