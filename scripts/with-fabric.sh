@@ -7,6 +7,8 @@
 #   FABRIC_DIR      a scratch folder to run tools in; writing to its "console" commands ibsim
 #   IBSIM_SOCKNAME  which keeps this fabric apart from others
 # If FABRIC_LIDS names a guid2lid file of OpenSM's, the nodes get the LIDs in it.
+# If FABRIC_TOPOLOGY names a file in ibsim's format that has a Host1, it replaces the fat tree.
+# FABRIC_OPENSM holds more options for OpenSM, or is "none" for a fabric without a subnet manager.
 set -euo pipefail
 
 if (($# < 3)) || [[ ! $1$2 =~ ^[0-9]+$ ]]; then
@@ -67,17 +69,21 @@ trap clean_up EXIT
 trap 'exit 130' INT TERM HUP
 
 [[ -z ${FABRIC_LIDS:-} ]] || cp "$FABRIC_LIDS" "$FABRIC_DIR/guid2lid"
+if [[ ${FABRIC_TOPOLOGY:-} ]]; then cat "$FABRIC_TOPOLOGY"; else topology; fi >"$FABRIC_DIR/net"
 pushd "$FABRIC_DIR" >/dev/null
-topology >net
 mkfifo console
 # ibsim links libibmad too. It stays on the system's, or a fault of ours could cancel out.
 stdbuf -oL ibsim -s net <>console >ibsim.log 2>&1 &
 daemons+=($!)
 wait_for 'simulator ready' ibsim.log
-# -d0: a server marks its port as a subnet manager's, and OpenSM's query of that would crash it.
-OSM_CACHE_DIR=. OSM_TMP_DIR=. SIM_HOST=Host1 LD_PRELOAD=$UMAD2SIM opensm -s 0 -e -d0 -d2 -f sm.log >sm.out 2>&1 &
-daemons+=($!)
-wait_for 'SUBNET UP' sm.log
+if [[ ${FABRIC_OPENSM:-} != none ]]; then
+	read -ra more_options <<<"${FABRIC_OPENSM:-}"
+	# A server marks its port as a subnet manager's. Without -d0, OpenSM would query it and crash it.
+	OSM_CACHE_DIR=. OSM_TMP_DIR=. SIM_HOST=Host1 LD_PRELOAD=$UMAD2SIM \
+		opensm -s 0 -e -d0 -d2 -f sm.log "${more_options[@]}" >sm.out 2>&1 &
+	daemons+=($!)
+	wait_for 'SUBNET UP' sm.log
+fi
 popd >/dev/null
 
 "$@"

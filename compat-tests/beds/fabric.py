@@ -91,11 +91,13 @@ def is_waiting(pid: int) -> bool:
 
 
 @contextlib.contextmanager
-def simulated_fabric(leaves: int = 2, hosts_per_leaf: int = 3, lids: Path | None = None) -> Iterator[Fabric]:
-    """`lids` is a file like the guid2lid that OpenSM leaves in a fabric's folder."""
+def simulated_fabric(
+    leaves: int = 2, hosts_per_leaf: int = 3, lids: Path | None = None, topology: Path | None = None, opensm: str = ""
+) -> Iterator[Fabric]:
+    """`lids` is a file like the guid2lid that OpenSM leaves in a fabric's folder. with-fabric.sh explains the last two."""
     announce = 'echo "$FABRIC_DIR" "$UMAD2SIM" "$IBSIM_SOCKNAME"; cat'
     command = [str(ROOT / "scripts/with-fabric.sh"), str(leaves), str(hosts_per_leaf), "sh", "-c", announce]
-    settings = {**os.environ, "FABRIC_LIDS": str(lids or "")}
+    settings = {**os.environ, "FABRIC_LIDS": str(lids or ""), "FABRIC_TOPOLOGY": str(topology or ""), "FABRIC_OPENSM": opensm}
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=settings) as script:
         assert script.stdout
         folder, preload, socket = script.stdout.readline().split()
