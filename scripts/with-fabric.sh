@@ -40,13 +40,15 @@ topology() {
 	done
 }
 
+# Waits until the daemon that was started last has written a text to its log.
 wait_for() {
 	local text=$1 log=$2 tenths
 	for ((tenths = 0; tenths < 1200; tenths++)); do
 		grep -qs "$text" "$log" && return
+		kill -0 "${daemons[-1]}" 2>/dev/null || break
 		sleep 0.1
 	done
-	echo "$0: no \"$text\" in two minutes:" >&2
+	echo "$0: the daemon has ended, or has not said \"$text\" in two minutes:" >&2
 	tail "$log" >&2
 	return 1
 }

@@ -77,8 +77,8 @@ pub struct Path {
     /// The service level. Some routing engines need the one that a [`PathRecord`](crate::PathRecord)
     /// gives. SMPs have none.
     pub sl: u8,
-    /// The destination's GID. It is sent in a global route header (GRH) only once the local port has
-    /// refused a packet without one, as some virtual functions do.
+    /// The destination's GID. It is sent in a global route header (GRH) only where the local port
+    /// refuses packets without one, as some virtual functions do.
     pub gid: Option<Ipv6Addr>,
 }
 

@@ -85,7 +85,7 @@ impl Error {
 
     pub(crate) fn refused(what: impl Display, class: Option<Class>, code: u16) -> Self {
         let meaning = status::text(class, code).to_string_lossy();
-        let message = format_args!("{what}: refused with status {code:#06x} ({meaning})");
+        let message = format!("{what}: refused with status {code:#06x} ({meaning})");
         Self { status: Some(code), ..Self::new(ErrorKind::Refused, message) }
     }
 

@@ -3,6 +3,7 @@
 use std::ffi::CString;
 use std::fmt::{self, Display};
 use std::net::Ipv6Addr;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -110,6 +111,11 @@ pub struct Statistics {
 /// and another for the other classes (GSI), the port opens both.
 #[derive(Clone, Debug)]
 pub struct Port(Arc<Shared>);
+
+// No code of the program runs while the port's locks are held, so its panics cannot leave the port
+// half changed.
+impl UnwindSafe for Port {}
+impl RefUnwindSafe for Port {}
 
 struct Shared {
     gsi: Device,

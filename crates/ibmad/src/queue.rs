@@ -133,12 +133,7 @@ impl Port {
 impl<T> Queue<T> {
     /// Adds a request, without waiting. One that cannot be sent yields the reason as its outcome.
     pub fn submit(&mut self, request: Request, tag: T) {
-        let (serial, has_grh) = (self.next_serial, self.port.requires_grh());
-        self.next_serial += 1;
-        match self.hand_to_engine(&request, serial, has_grh) {
-            Ok(()) => drop(self.submitted.insert(serial, Submitted { request, tag, has_grh })),
-            Err(error) => self.failed.push_back((tag, error)),
-        }
+        self.start(Submitted { request, tag, has_grh: self.port.requires_grh() });
     }
 
     /// Waits for the next outcome. Returns none if nothing is pending, or once the deadline has
@@ -157,6 +152,15 @@ impl<T> Queue<T> {
     pub fn cancel(&mut self) -> usize {
         self.first_uncancelled = self.next_serial;
         self.separate_smi.iter().chain([&self.gsi]).filter_map(|queue| queue.cancel().ok()).sum()
+    }
+
+    fn start(&mut self, submitted: Submitted<T>) {
+        let serial = self.next_serial;
+        self.next_serial += 1;
+        match self.hand_to_engine(&submitted.request, serial, submitted.has_grh) {
+            Ok(()) => drop(self.submitted.insert(serial, submitted)),
+            Err(error) => self.failed.push_back((submitted.tag, error)),
+        }
     }
 
     fn hand_to_engine(&self, request: &Request, serial: u64, with_grh: bool) -> Result<()> {
@@ -214,30 +218,33 @@ impl<T> Queue<T> {
     fn complete(&mut self, completion: Completion) -> Option<(T, Result<Reply>)> {
         let serial = completion.tag;
         let Submitted { request, tag, has_grh } = self.submitted.remove(&serial)?;
-        let mut cause = match completion.outcome {
-            Ok(reply) => {
-                return Some((tag, Ok(Reply::from_engine(reply))));
-            }
-            Err(cause) => cause,
-        };
+        let has_gid = matches!(request.to, Address::Lid(path) if path.gid.is_some());
         // This error is all that tells a program that its port requires a GRH
         // (`rdma_check_ah_attr` in Linux's `verbs.c`).
-        let has_gid = matches!(request.to, Address::Lid(path) if path.gid.is_some());
-        if cause == EngineError::Send(Errno::EINVAL) && !has_grh && !request.class.is_smp() {
-            if !has_gid {
+        let is_refused = matches!(completion.outcome, Err(EngineError::Send(Errno::EINVAL)));
+        let wants_grh = is_refused && !request.class.is_smp();
+        let error = match completion.outcome {
+            Ok(reply) => {
+                if has_grh {
+                    self.port.note_that_grh_is_required();
+                }
+                return Some((tag, Ok(Reply::from_engine(reply, &request))));
+            }
+            Err(_) if wants_grh && !has_gid => {
                 let why =
                     "the port refused it, and may require a GRH, for which the path needs a GID";
-                let error = Error::new(ErrorKind::Device, format_args!("{request}: {why}"));
-                return Some((tag, Err(error)));
+                Error::new(ErrorKind::Device, format_args!("{request}: {why}"))
             }
-            self.port.note_that_grh_is_required();
-            if serial >= self.first_uncancelled {
-                self.submit(request, tag);
+            Err(_) if wants_grh && serial < self.first_uncancelled => {
+                Error::from_engine(&request, None, EngineError::Closed)
+            }
+            Err(_) if wants_grh && !has_grh => {
+                self.start(Submitted { request, tag, has_grh: true });
                 return None;
             }
-            cause = EngineError::Closed;
-        }
-        Some((tag, Err(Error::from_engine(&request, Some(request.class), cause))))
+            Err(cause) => Error::from_engine(&request, Some(request.class), cause),
+        };
+        Some((tag, Err(error)))
     }
 
     /// Gives up on the engine's outcomes, which it cannot deliver, as when memory has run out.

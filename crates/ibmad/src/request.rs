@@ -186,8 +186,13 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub(crate) fn from_engine(reply: transaction::Reply) -> Self {
-        Self { data: reply.data, record_size: reply.record_size, record_count: reply.record_count }
+    pub(crate) fn from_engine(reply: transaction::Reply, request: &Request) -> Self {
+        let transaction::Reply { data, record_size, record_count } = reply;
+        // An SA need not state the distance between records when it answers with just one.
+        match record_size == 0 && !method::is_for_table(request.method) {
+            true => Self { record_size: data.len(), record_count: 1, data },
+            false => Self { data, record_size, record_count },
+        }
     }
 
     /// Returns the bytes that follow the class's headers.
@@ -202,12 +207,7 @@ impl Reply {
 
     /// Reads the data as the SA records that were asked for.
     pub fn records<R: Record>(&self) -> Result<Vec<R>> {
-        match self.record_size {
-            // An SA need not state the distance between records when it answers a Get.
-            0 if !self.data.is_empty() => Ok(vec![R::parse(&self.data)?]),
-            0 => Ok(Vec::new()),
-            size => self.data.chunks(size).take(self.record_count).map(R::parse).collect(),
-        }
+        self.data.chunks(self.record_size.max(1)).take(self.record_count).map(R::parse).collect()
     }
 
     pub(crate) fn record<R: Record>(&self) -> Result<R> {
@@ -218,5 +218,44 @@ impl Reply {
     #[cfg(test)]
     pub(crate) fn with_data(data: &[u8]) -> Self {
         Self { data: data.to_vec(), record_size: 0, record_count: 0 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::LinkRecord;
+
+    #[test]
+    fn without_a_record_size_a_get_has_one_record_and_a_table_has_none() {
+        let (sa, all) = (Path::new(1), Query::<LinkRecord>::all());
+        let counts = [Request::record(sa, &all), Request::table(sa, &all)].map(|request| {
+            let padded = transaction::Reply { data: vec![0; 200], ..Default::default() };
+            Reply::from_engine(padded, &request).records::<LinkRecord>().unwrap().len()
+        });
+        assert_eq!(counts, [1, 0]);
+    }
+
+    #[test]
+    fn data_of_any_length_is_parsed_or_refused() {
+        use crate::*;
+        fn shortest<T>(parse: fn(&[u8]) -> Result<T>) -> usize {
+            (0..200).filter(|&size| parse(&vec![0xff; size]).is_err()).count()
+        }
+        let attributes = [
+            shortest(NodeInfo::parse),
+            shortest(NodeDescription::parse),
+            shortest(SwitchInfo::parse),
+            shortest(PortInfo::parse),
+            shortest(CounterCapabilities::parse),
+        ];
+        let records = [
+            shortest(NodeRecord::parse),
+            shortest(PortInfoRecord::parse),
+            shortest(SwitchInfoRecord::parse),
+            shortest(LinkRecord::parse),
+            shortest(PathRecord::parse),
+        ];
+        assert_eq!((attributes, records), ([40, 64, 17, 64, 8], [108, 68, 21, 6, 54]));
     }
 }

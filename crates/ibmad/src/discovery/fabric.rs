@@ -16,7 +16,7 @@ const HIGHEST_PORT: u8 = 254;
 const MELLANOX_PORT_INFO: u16 = 0xff90;
 
 /// Names a port by the index of its node in the fabric, and its number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct PortIndex {
     pub node: usize,
     pub port: u8,

@@ -4,7 +4,7 @@
 //! the NodeInfo behind it, unless a probe has already arrived there from the other side. At the end
 //! the probes' findings become links, as far as they agree with each other.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Instant;
 
 use super::fabric::PortIndex;
@@ -65,6 +65,8 @@ pub(super) struct Walk {
     probes_are_quick: bool,
     /// The ports that a probe has left by.
     probed: HashSet<PortIndex>,
+    /// The ports whose quick probe has failed, until the second has ended.
+    silent_so_far: BTreeMap<PortIndex, Error>,
     /// For each port that a probe has arrived at, the port that the first such probe left by.
     arrivals: HashMap<PortIndex, PortIndex>,
     /// Where each answered probe left and arrived, in the order of the answers.
@@ -86,6 +88,7 @@ impl Walk {
             is_too_large: false,
             probes_are_quick: true,
             probed: HashSet::new(),
+            silent_so_far: BTreeMap::new(),
             arrivals: HashMap::new(),
             crossings: Vec::new(),
         }
@@ -124,7 +127,8 @@ impl Walk {
                 self.handle_read(node, read, outcome);
                 self.end_read(node);
             }
-            (Step::Probe(Probe { from, is_quick: true }), Err(_)) => {
+            (Step::Probe(Probe { from, is_quick: true }), Err(error)) => {
+                self.silent_so_far.insert(from, error);
                 self.probed.remove(&from);
                 self.schedule.postpone_probe(from);
                 self.suspect_route(from.node);
@@ -139,6 +143,11 @@ impl Walk {
 
     /// Ends the walk early, with what it has found.
     pub fn stop(mut self) -> Fabric {
+        for (from, error) in std::mem::take(&mut self.silent_so_far) {
+            if !self.arrivals.contains_key(&from) {
+                self.fabric.report_port(ProblemKind::SilentPeer, from, Some(error));
+            }
+        }
         self.fabric.report(ProblemKind::Stopped);
         self.finish()
     }
@@ -369,6 +378,7 @@ impl Walk {
     /// After its last probe, a switch is asked whether it is still the one that was read.
     fn end_probe(&mut self, from: PortIndex) {
         self.schedule.end_probe(from);
+        self.silent_so_far.remove(&from);
         self.visits[from.node].open_probes -= 1;
         if self.visits[from.node].open_probes == 0 {
             self.check_identity(from.node);
