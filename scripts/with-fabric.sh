@@ -56,7 +56,7 @@ wait_for() {
 daemons=()
 clean_up() {
 	trap '' INT TERM
-	# They hold nothing worth saving, and OpenSM is slow to leave by itself.
+	# The daemons get SIGKILL, because they have nothing to save and OpenSM is slow to end on SIGTERM.
 	{ kill -KILL "${daemons[@]}" && wait "${daemons[@]}"; } 2>/dev/null || true
 	rm -rf "$FABRIC_DIR"
 }
@@ -74,7 +74,7 @@ trap 'exit 130' INT TERM HUP
 if [[ ${FABRIC_TOPOLOGY:-} ]]; then cat "$FABRIC_TOPOLOGY"; else topology; fi >"$FABRIC_DIR/net"
 pushd "$FABRIC_DIR" >/dev/null
 mkfifo console
-# ibsim links libibmad too. It stays on the system's, or a fault of ours could cancel out.
+# ibsim links libibmad too. It keeps the system's, because a fault of ours on both ends would not show.
 stdbuf -oL ibsim -s net <>console >ibsim.log 2>&1 &
 daemons+=($!)
 wait_for 'simulator ready' ibsim.log

@@ -1,5 +1,6 @@
 //! Assembles the public headers from their templates, the field table and the entry points.
-//! `make headers` writes them; otherwise the test fails when one is stale.
+//! `make headers` runs the test below so that it writes them. In any other run, the test fails if a
+//! checked-in header is out of date.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -33,7 +34,8 @@ const C_NAMES: &[(&str, &str)] = &[
     ("VendorCall", "ib_vendor_call_t"),
 ];
 
-/// The types of `boundary`, of which cbindgen knows nothing. `{}` is the type's argument.
+/// cbindgen does not know the argument types of the `boundary` module, so each is replaced by the
+/// pointer that it wraps. `{}` stands for the type's generic argument.
 const POINTERS: &[(&str, &str)] = &[
     ("Bytes<", "*mut c_void"),
     ("ConstHandle<", "*const {}"),
@@ -49,7 +51,8 @@ const POINTERS: &[(&str, &str)] = &[
     ("UmadPtr", "*mut c_void"),
 ];
 
-/// Each header's families of functions: the name in the manual, and the file in this folder.
+/// These are the header's families of functions. Each has the name of its manual page, and the file
+/// under `src` that defines it.
 const MAD_H: &[(&str, &str)] = &[
     ("ports", "mad/ports"),
     ("settings", "mad/settings"),
@@ -83,7 +86,7 @@ fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-/// The source with each parameter and result of a boundary type spelled as the pointer that it is.
+/// Returns the source with each parameter and result of a type in [`POINTERS`] rewritten as a pointer.
 fn with_plain_pointers(source: &str) -> String {
     let mut source = source.to_owned();
     for lead in [": ", "-> "] {
@@ -111,7 +114,7 @@ fn prototypes(source: &str) -> String {
         language: cbindgen::Language::C,
         documentation_style: cbindgen::DocumentationStyle::Doxy,
         no_includes: true,
-        // The names in C_NAMES carry their own "struct".
+        // This style adds no "struct" keyword, which the names in C_NAMES have already.
         style: cbindgen::Style::Type,
         usize_is_size_t: true,
         ..Default::default()
@@ -136,7 +139,7 @@ fn family(name: &str, file: &str) -> String {
     let introduction: Vec<&str> =
         source.lines().map_while(|line| line.strip_prefix("//!")).collect();
     let mut text = format!("/* == {name}:{}\n */\n\n", introduction.join("\n *"));
-    // cbindgen cannot see what macros make.
+    // Macros define the dumpers, and cbindgen does not expand macros.
     let dumpers = match file {
         "mad/value_dumpers" => value_dumpers::descriptions(),
         "mad/attribute_dumpers" => attribute_dumpers::descriptions(),

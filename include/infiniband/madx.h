@@ -55,18 +55,18 @@ enum madx_link { MADX_LINK_INFINIBAND = 1, MADX_LINK_ETHERNET = 2, MADX_LINK_OMN
  */
 #define MADX_OMNI_PATH 0x1000
 
-/* Many requests in flight. */
+/* A queue keeps many requests in flight on one port. */
 struct madx_queue;
 
-/* Each with its default, and its range. */
+/* Each option's comment gives its default, its range and its meaning. */
 enum madx_queue_option {
 	MADX_WINDOW = 1,          /* 128, 1..65536: requests in flight */
-	MADX_SMP_WINDOW = 2,      /* 8, 1..65536: SMPs in flight, overdue or not */
+	MADX_SMP_WINDOW = 2,      /* 8, 1..65536: SMPs in flight, overdue ones included */
 	MADX_PER_DESTINATION = 3, /* 2, 1..65536: in flight to one destination */
-	MADX_OVERDUE_WINDOW = 4,  /* 128, 0..65536: room besides, for those far past the round trip */
-	MADX_FAIL_FAST = 5,       /* 1, 0..1: give up what waits for a destination that proved dead */
+	MADX_OVERDUE_WINDOW = 4,  /* 128, 0..65536: extra places for requests whose reply is overdue */
+	MADX_FAIL_FAST = 5,       /* 1, 0..1: fail the waiting requests of a destination that has timed out */
 	MADX_MAX_REPLY = 6,       /* 256 MiB, from 1: the longest table, in bytes */
-	MADX_TIMEOUT_MS = 7,      /* 0 (the port's), 0..INT_MAX: for each try of a request that names none */
+	MADX_TIMEOUT_MS = 7,      /* 0 (the port's), 0..INT_MAX: the timeout of each try, unless the request has its own */
 	MADX_TRIES = 8,           /* 0 (the port's), 0..INT_MAX: tries in all */
 	MADX_INTERRUPTIBLE = 9    /* 0, 0..1: a signal ends madx_queue_next() with EINTR */
 };
@@ -74,14 +74,14 @@ enum madx_queue_option {
 /* A server for one class. */
 struct madx_server;
 
-/* Each with its default, and its range. */
+/* Each option's comment gives its default, its range and its meaning. */
 enum madx_server_option {
 	MADX_CONTEXTS = 1,       /* 1024, from 1: requests at once; more wait, or are answered BUSY */
-	MADX_REQUEST_TTL_MS = 2, /* 3200, from 1: one that waited longer for the program is dropped */
+	MADX_REQUEST_TTL_MS = 2, /* 3200, from 1: a request that waits longer for the program is dropped */
 	MADX_MAX_REQUEST = 3,    /* 1 MiB, from 1: the most data in a request that comes by RMPP */
 	MADX_PKEY_INDEX = 4,     /* MADX_ANY_PKEY, 0..65535: the one partition to serve */
 	MADX_ACK_TIMEOUT_MS = 5, /* 2000, from 1: the wait for an ACK */
-	MADX_RESENDS = 6         /* 3, from 0: copies after the first, before a transfer is aborted */
+	MADX_RESENDS = 6         /* 3, from 0: how often a segment is sent again before the transfer is aborted */
 };
 
 #define MADX_ANY_PKEY 0xffffffffu
@@ -91,7 +91,7 @@ struct madx_route {
 	unsigned method, attrid;
 };
 
-/* A request, from madx_server_next() until madx_answer() or madx_drop(). */
+/* A received request. It is valid from madx_server_next() until madx_answer() or madx_drop(). */
 struct madx_request {
 	ib_portid_t from;
 	unsigned method, attrid, mod; /* the answer takes attrid and mod from here, so they may be changed */
@@ -130,7 +130,7 @@ struct madx_rate {
 	unsigned supported_speeds; /* a set of enum madx_speed */
 };
 
-/* For madx_set_log(). The level is syslog's. */
+/* madx_set_log() takes a function of this type. The level is one of syslog's. */
 typedef void madx_log_fn(void *context, int level, const char *line);
 
 /* == replies: One request and its whole reply

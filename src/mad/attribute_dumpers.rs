@@ -23,7 +23,7 @@ macro_rules! attribute_dumpers {
             }
         )*
 
-        /// Each dumper's name and description, for the header.
+        /// Returns each dumper's name and the comment that the header gives it.
         #[cfg(test)]
         pub fn descriptions() -> Vec<(&'static str, String)> {
             vec![$((

@@ -13,17 +13,18 @@ use super::boundary::{OMNI_PATH, base_version, required};
 use ibmad_engine::error::Result;
 use ibmad_engine::wire::MAD_SIZE;
 
-/// An option's value, if it lies in the range that can work.
+/// Returns an option's value, or fails if it lies outside the option's range.
 fn within(value: c_uint, range: impl RangeBounds<c_uint>) -> Result<usize> {
     required(range.contains(&value).then_some(value as usize))
 }
 
-/// A status, an attribute or a P_Key index.
+/// Converts a status, an attribute ID or a P_Key index to the 16 bits that it has in a MAD, or fails.
 fn narrow(value: u32) -> Result<u16> {
     required(value.try_into().ok())
 }
 
-/// Never null, so that a program may copy 0 bytes from it.
+/// Returns a pointer to the data for C. It is valid even for empty data, so that a program may pass
+/// it to `memcpy` with a size of 0.
 fn data_pointer(data: &[u8]) -> *const u8 {
     static NO_DATA: [u64; MAD_SIZE / 8] = [0; MAD_SIZE / 8];
     if data.is_empty() { NO_DATA.as_ptr().cast() } else { data.as_ptr() }

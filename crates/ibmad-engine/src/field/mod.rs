@@ -1,7 +1,7 @@
 //! Named bit fields of MADs and their attributes.
 //!
-//! Nothing here locks, allocates or needs setting up: ibsim's preload calls the field functions
-//! from inside `write()`.
+//! Nothing here may lock, allocate or need setting up, because ibsim's preload calls the field
+//! functions from inside its own `write()`.
 
 mod table;
 
@@ -11,10 +11,10 @@ use std::ops::Range;
 use crate::error::{Error, Result};
 pub use table::*;
 
-/// A label with its colon and the dots that line values up.
+/// In a dump, a label with its colon and its padding of dots takes this many characters.
 pub const LABEL_COLUMN: usize = 33;
 
-/// How a field's value reads as text.
+/// Says how a dump shows a field's value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Int,
@@ -45,7 +45,8 @@ pub enum Format {
     Ext2Speeds,
 }
 
-/// A field, or a marker of width 0 that bounds a range of them.
+/// One entry of `enum MAD_FIELDS`. It is a field, or a *marker* of width 0, such as `IB_PORT_LAST_F`,
+/// which only bounds a range of fields.
 ///
 /// The *word* of a field is what the 32-bit accessors see: the field itself, or the first 32 bits
 /// of a wider one.
@@ -53,7 +54,7 @@ pub enum Format {
 pub struct Field {
     pub id: u16,
     pub format: Format,
-    /// In bits.
+    /// The width is counted in bits.
     pub width: u16,
     first_byte: u8,
     word_bytes: u8,
@@ -77,7 +78,7 @@ impl Field {
     const fn at(self, offset: u16, width: u16, format: Format) -> Self {
         let word_width = if width < 32 { width } else { 32 };
         let end = offset % 8 + word_width;
-        // The table is a constant, so these fail the build.
+        // The table is a constant, so a wrong entry makes one of these assertions fail the build.
         assert!(offset / 8 <= u8::MAX as u16, "the field's first byte does not fit its type");
         assert!(width > 0 && end <= 32, "the field's word does not lie in 1 to 4 bytes");
         assert!(width <= 32 || (offset | width) % 8 == 0, "a wide field is not whole bytes");
@@ -92,19 +93,19 @@ impl Field {
         }
     }
 
-    /// The field or marker with this id.
+    /// Returns the field or the marker with this id.
     #[inline]
     pub fn slot(id: u32) -> Option<&'static Self> {
         FIELDS.get(id as usize)
     }
 
-    /// The field with this id; a marker is none.
+    /// Returns the field with this id, or none if the id is unknown or a marker's.
     #[inline]
     pub fn with_id(id: u32) -> Option<&'static Self> {
         Self::slot(id).filter(|field| field.width != 0)
     }
 
-    /// The fields among these ids.
+    /// Returns the fields that have these ids, and leaves out the markers.
     #[inline]
     pub fn among(ids: Range<u16>) -> impl Iterator<Item = &'static Self> {
         let slots = FIELDS.get(ids.start.into()..ids.end.into()).unwrap_or_default();
@@ -123,38 +124,40 @@ impl Field {
         &PADDED[usize::from(self.id)]
     }
 
-    /// How many bytes the value needs.
+    /// Returns how many bytes the field's value needs.
     #[inline]
     pub const fn size(&self) -> usize {
         self.width.div_ceil(8) as usize
     }
 
-    /// The bytes that hold the field.
+    /// Returns the range of the attribute's bytes that hold the field.
     #[inline]
     pub const fn span(&self) -> Range<usize> {
         let len = if self.width > 32 { self.size() } else { self.word_bytes as usize };
         self.first_byte as usize..self.first_byte as usize + len
     }
 
-    /// The span of the slot with this id, which must exist.
+    /// Returns [`Self::span`] of the field or marker with this id, and panics if there is none.
     pub const fn span_of(id: u16) -> Range<usize> {
         FIELDS[id as usize].span()
     }
 
-    /// The bytes that hold the word.
+    /// Returns the range of the attribute's bytes that hold the field's word.
     #[inline]
     pub const fn word_span(&self) -> Range<usize> {
         self.first_byte as usize..self.first_byte as usize + self.word_bytes as usize
     }
 
-    /// Whether the word lies at `base` plus [`Self::word_span`]. If not, see [`Self::scattered`].
+    /// Says whether the word's bytes lie at `base` plus [`Self::word_span`], where `base` is the
+    /// `base_offs` of a C caller. If they do not, [`Self::scattered`] finds them.
     #[inline]
     pub fn is_contiguous_at(&self, base: i32) -> bool {
         base % 4 == 0 && self.first_byte % 4 + self.word_bytes <= 4
     }
 
-    /// The position of the word's lowest byte, counted as if each 4 bytes were little-endian.
-    /// The C interface applies `base_offs` in that order.
+    /// Returns the position of the word's lowest byte, counted as if each group of 4 bytes were
+    /// reversed. The C library adds `base_offs` to this position and only then undoes the reversal,
+    /// which shows when `base_offs` is no multiple of 4.
     pub fn swapped_position(&self) -> usize {
         if self.width >= 32 {
             self.first_byte.into()
@@ -163,31 +166,33 @@ impl Field {
         }
     }
 
-    /// Where the word's bytes lie for any `base`, the most significant first.
+    /// Returns the offsets of the word's bytes for any `base`, beginning with the most significant.
     pub fn scattered(&self, base: i32) -> impl Iterator<Item = isize> + use<> {
         let lowest = base as isize + self.swapped_position() as isize;
         (0..isize::from(self.word_bytes)).rev().map(move |byte| 3 ^ (lowest + byte))
     }
 
-    /// Where the other bytes of a wide field lie, in the same order.
+    /// Returns the offsets of the bytes that a field of more than 32 bits has beyond its word,
+    /// with the same reversal as in [`Self::scattered`].
     pub fn past_word(&self, base: i32) -> impl Iterator<Item = isize> + use<> {
         let lowest = base as isize + self.swapped_position() as isize;
         (4..self.size() as isize).map(move |byte| 3 ^ (lowest + byte))
     }
 
-    /// The word's value, given its bytes as a big-endian number.
+    /// Returns the word's value. `bytes` holds the bytes of [`Self::word_span`] as a big-endian number.
     #[inline]
     pub fn extract(&self, bytes: u32) -> u32 {
         (bytes >> self.word_shift) & self.word_mask
     }
 
-    /// Those bytes with `value` in them, masked to the field's width.
+    /// Returns `bytes` with the word replaced by `value`, of which only the bits that fit are taken.
     #[inline]
     pub fn insert(&self, bytes: u32, value: u32) -> u32 {
         bytes & !(self.word_mask << self.word_shift) | (value & self.word_mask) << self.word_shift
     }
 
-    // These two fold to an instruction or two for a constant field, which the inliner cannot foresee.
+    // For a constant field, `get` and `set` shrink to an instruction or two. The compiler does not
+    // foresee that, and would not inline them by itself.
     #[inline(always)]
     pub fn get(&self, data: &[u8]) -> u32 {
         self.extract(load(&data[self.word_span()]))
@@ -209,7 +214,8 @@ impl Field {
         self.set_array(data, &value.to_be_bytes());
     }
 
-    /// The value of a field of up to 64 bits, in data that may be too short for it.
+    /// Returns the value of a field of up to 64 bits. Unlike [`Self::get`], it fails instead of
+    /// panicking if `data` is too short.
     pub fn number(&self, data: &[u8]) -> Result<u64> {
         match (self.width, data.get(self.span())) {
             (65.., _) => Err(Error::TooWide),
@@ -232,7 +238,7 @@ impl Field {
     }
 }
 
-// A word is read at its own length, because an attribute may end with it.
+// Only the word's own bytes are read, never a whole 4, because the caller's buffer may end with them.
 #[inline(always)]
 fn load(word: &[u8]) -> u32 {
     match *word {
@@ -256,7 +262,8 @@ fn store(word: &mut [u8], value: u32) {
     }
 }
 
-// Neither table of labels holds pointers, which the loader would have to relocate.
+// The two tables of labels hold bytes and offsets instead of pointers, because the loader would have
+// to relocate each pointer at every program's start.
 const fn padded_labels() -> [[u8; LABEL_COLUMN]; COUNT] {
     let mut rows = [[b'.'; LABEL_COLUMN]; COUNT];
     let mut id = 0;

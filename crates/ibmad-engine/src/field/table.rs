@@ -1,7 +1,8 @@
-//! Every slot of `enum MAD_FIELDS`, declared once. The order and the labels are ABI.
+//! This table declares every entry of `enum MAD_FIELDS`. Compiled programs depend on the order, and
+//! scripts on the labels, so neither may change.
 //!
 //! A field is `NAME [= ALIAS]: bit offset, bit width, label, format;` with the offset counted from
-//! the most significant bit of byte 0. A bare name is a marker.
+//! the most significant bit of byte 0. A bare name is a marker, which only bounds a range of fields.
 
 use super::{Field, Format};
 
@@ -21,7 +22,7 @@ macro_rules! fields {
         pub(super) const LABELS: [&str; COUNT] = [$(concat!($($label)?)),*];
         pub(super) static TERMINATED_LABELS: &str = concat!($($($label,)? "\0"),*);
 
-        /// Each slot's C name and its alias, if any, for the header.
+        /// The header is generated from these C names. Each comes with its alias, or an empty string.
         pub const ENUMERATORS: [(&str, &str); COUNT] =
             [$((stringify!($name), stringify!($($alias)?))),*];
     };

@@ -1,5 +1,5 @@
-//! What each management class puts into a request and reads from its reply, and how it completes
-//! the caller's address.
+//! These modules say what each management class puts into a request and reads from its reply, and
+//! which defaults it fills into the caller's address.
 
 pub mod attributes;
 mod data;
@@ -19,14 +19,14 @@ pub const NODE_INFO: u32 = 0x11;
 pub const PORT_INFO: u32 = 0x15;
 pub const SMP_DATA_SIZE: usize = Class::SMP.data_size();
 
-/// What a caller asks for, in any class.
+/// The parts of a request that the caller chooses, whatever the class.
 #[derive(Clone, Copy, Debug)]
 pub struct Operation {
-    /// As the caller gave it; the wire takes the low 8 bits.
+    /// The method keeps the width that the C caller gave it. Only its low 8 bits are sent.
     pub method: u32,
     pub attribute: u32,
     pub modifier: u32,
-    /// For each try; 0 takes the port's.
+    /// The timeout of each try. With 0, the port's timeout is used.
     pub timeout_ms: i32,
 }
 
@@ -41,25 +41,27 @@ impl Operation {
     }
 }
 
-/// A subnet management request, by LID or by directed route as the address says.
+/// Makes an SMP, which goes by LID or by directed route as the address says. It sets the address's
+/// QP and SL to 0, because SMPs have no others.
 pub fn smp(to: &mut PortId, operation: Operation, m_key: u64) -> Request {
     (to.qp, to.sl) = (0, 0);
     let class = if to.is_directed() { Class::DIRECTED_SMP } else { Class::SMP };
     Request { key: m_key, ..operation.request(class) }
 }
 
-/// A congestion control request.
+/// Makes a congestion control request, and points the address at QP 1.
 pub fn congestion(to: &mut PortId, operation: Operation, cc_key: u64) -> Request {
     aim_at_qp1(to);
     Request { key: cc_key, ..operation.request(Class::CONGESTION) }
 }
 
-/// How many bytes a congestion control attribute has in a MAD.
+/// Returns how many bytes a congestion control attribute has in a MAD.
 pub fn congestion_data_size(attribute: u32) -> usize {
     Class::CONGESTION.data_area(attribute).len()
 }
 
-/// Most classes always ask QP 1, even after a redirect named another.
+/// Points the address at QP 1, even if an earlier redirect left another QP in it. The C library does
+/// so in most classes.
 fn aim_at_qp1(to: &mut PortId) {
     to.qp = 1;
     to.default_to_qp1();
