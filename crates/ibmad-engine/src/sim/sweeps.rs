@@ -10,7 +10,7 @@ use super::queues::WatchedQueue;
 use crate::error::Error;
 use crate::proto::queue::Options;
 use crate::time::{MILLISECOND, Micros, SECOND, Time};
-use crate::wire::Class;
+use crate::wire::{Class, method};
 
 /// Where the LIDs of many healthy nodes begin.
 const FABRIC: u16 = 1000;
@@ -247,8 +247,8 @@ fn lost_requests_with_no_timeout_never_fill_a_window_or_the_kernels_quota_for_go
     for (class, sweeps) in [(Class::SMP, 40), (Class::SA, 25)] {
         let conditions =
             Conditions { mad_layer: MadLayer::LinuxWithQuota, ..Conditions::FAULTLESS };
-        let (network, endless) = (Network::new(0, conditions), Limits::DEFAULT);
-        let queue = network.queue(endless, Options { timeout_ms: -1, ..Options::default() });
+        let network = Network::new(0, conditions);
+        let queue = network.queue(Limits { timeout_ms: -1, tries: None }, Options::default());
         let dead_nodes = if class == Class::SMP { 8 } else { 1 };
         for sweep in 0..sweeps {
             let dead = (0..dead_nodes).map(|node| FABRIC + sweep * dead_nodes + node);
@@ -264,6 +264,18 @@ fn lost_requests_with_no_timeout_never_fill_a_window_or_the_kernels_quota_for_go
             let next_sweep = network.now() + SECOND;
             network.with(|world| while world.step(next_sweep) {});
         }
+    }
+}
+
+#[test]
+fn with_no_timeout_a_lost_read_is_sent_again_every_ten_seconds_and_a_lost_write_is_not() {
+    for (method, sends) in [(method::GET, 6), (method::SET, 1)] {
+        let network = Network::logging(Conditions::FAULTLESS);
+        let queue = network.queue(Limits { timeout_ms: -1, tries: None }, Options::default());
+        let query = Query { method, ..Query::new(Class::SMP, DEAD, 0) };
+        queue.submit(&query.request(), &query.address(), &[], 0).unwrap();
+        assert_eq!(queue.next(55_000, || Ok(())).err(), Some(Error::NotYet));
+        assert_eq!(network.take_log().len(), sends);
     }
 }
 

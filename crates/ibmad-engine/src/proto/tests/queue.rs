@@ -29,7 +29,11 @@ impl Bench {
     }
 
     fn submit_to(&mut self, class: Class, to: &PortId) {
-        let submission = Submission::new(&Request::new(class, method::GET, 0x12, 0), to, &[]);
+        self.submit_method(class, method::GET, to);
+    }
+
+    fn submit_method(&mut self, class: Class, method: u8, to: &PortId) {
+        let submission = Submission::new(&Request::new(class, method, 0x12, 0), to, &[]);
         let submission = Submission { retry: RetryPolicy::new(1000, 2), ..submission.unwrap() };
         self.queue.submit(submission, to.lid as u64).unwrap();
     }
@@ -197,6 +201,38 @@ fn a_cancelled_request_keeps_its_place_until_it_is_off_the_wire() {
     assert_eq!(bench.lids(1000), [1], "3 has proved silent");
     assert_eq!(bench.lids(1135).len(), 1);
     assert_eq!((bench.ended(), bench.port.counted(Counter::Stale)), (vec![], 2));
+}
+
+#[test]
+fn only_a_write_waits_and_only_for_its_own_class() {
+    let (vendor, without_rmpp) = (Class(0x30), Class(0x0a));
+    for (requests, at_once) in [
+        (&[(vendor, method::GET), (vendor, method::GET_TABLE), (vendor, method::GET_MULTI)][..], 3),
+        (&[(without_rmpp, method::GET), (without_rmpp, method::GET_TABLE)], 1),
+        (&[(vendor, method::SET), (vendor, method::SET)], 1),
+        (&[(vendor, method::GET), (vendor, method::SEND), (vendor, method::GET)], 1),
+        (&[(vendor, method::GET), (vendor, method::SET), (without_rmpp, method::SET)], 2),
+    ] {
+        let mut bench = Bench::new(Options { per_destination: 8, ..Options::default() });
+        for &(class, method) in requests {
+            bench.submit_method(class, method, &PortId::at(1));
+        }
+        assert_eq!(bench.sent(0).len(), at_once, "{requests:?}");
+    }
+}
+
+#[test]
+fn a_cancelled_write_holds_up_its_class_until_it_is_off_the_wire_and_a_cancelled_read_does_not() {
+    for (cancelled, at_once) in [(method::SET, 0), (method::GET, 1)] {
+        let mut bench = Bench::new(Options::default());
+        bench.submit_method(Class::PERFORMANCE, cancelled, &PortId::at(1));
+        let sent = bench.sent(0);
+        bench.queue.cancel(&mut bench.port.at(ms(1)));
+        bench.submit_method(Class::PERFORMANCE, method::SET, &PortId::at(1));
+        assert_eq!(bench.sent(1).len(), at_once);
+        bench.answer(2, &sent[0]);
+        assert_eq!(bench.sent(2).len(), 1 - at_once);
+    }
 }
 
 #[test]
