@@ -52,7 +52,8 @@ class Call:
         """Whether the C library went on from an exchange without having read a reply to it."""
         assert self.theirs
         replies = self.their_trace.arrivals_of(self.number, "reply")
-        answered = {reply.exchange for reply in replies if reply.read_in == self.number}
+        ends = self.theirs.ends_of_exchanges()
+        answered = {reply.exchange for reply in replies if reply.time <= ends[reply.exchange]}
         has_reply = self.theirs.result == "ok" or self.theirs.errno == errno.EIO
         passed = self.theirs.exchanges if has_reply else self.theirs.exchanges[:-1]
         return any(index not in answered and tries[0].method != SEND for index, tries in enumerate(passed))
@@ -164,9 +165,8 @@ def gets_the_tries_that_were_set(call: Call) -> Iterator[Verdict]:
 def is_quick_with_a_silent_peer(call: Call) -> Iterator[Verdict]:
     """A try that bounced is not silence, so each exchange is timed from the first try that did not."""
     ours = call.ours
-    ends = [tries[0].time for tries in ours.exchanges[1:]] + [ours.ended]
     allowed = call.timeout * 1.15 + 2000 + ours.in_handler
-    for index, (tries, end) in enumerate(zip(ours.exchanges, ends, strict=False)):
+    for index, (tries, end) in enumerate(zip(ours.exchanges, ours.ends_of_exchanges(), strict=False)):
         has_answered = any(earlier[0].peer == tries[0].peer for earlier in ours.exchanges[:index])
         if ours.is_stuck or (call.tries and (has_answered or tries[0].peer not in call.silent_peers)):
             continue

@@ -14,8 +14,6 @@ from .verdicts import Finding, Verdict
 MINUTE = 60_000_000
 #: As in runner/steps.c.
 HANDLERS_QUERY = Step("call", {"function": "smp_query", "lid": "9", "timeout": "100"})
-#: docs/compatibility.md: ib_resolve_* ignores a shorter timeout, which may be -1 or a number of seconds.
-SHORTEST_RESOLVER_TIMEOUT = 50
 
 
 @dataclass
@@ -31,9 +29,9 @@ class Port:
     def timeout_of(self, step: Step) -> float:
         """In microseconds."""
         timeout = int(step.options.get("timeout", 0))
-        is_ignored = step.options["function"].startswith("ib_resolve") and timeout < SHORTEST_RESOLVER_TIMEOUT
-        if is_ignored or not timeout:
-            return 1000 * self.timeout
+        # The C library ignores the timeout of a look-up, so ours takes it only if it is longer than the port's.
+        if not timeout or step.options["function"].startswith("ib_resolve"):
+            return 1000 * max(timeout, self.timeout)
         return math.inf if timeout < 0 else 1000 * timeout
 
     def note_silence(self, outcome: Outcome, timeout: float) -> None:

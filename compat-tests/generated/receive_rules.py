@@ -102,6 +102,16 @@ def due_time(receiving: Receiving, message: Message) -> int:
     return receiving.our_trace.steps[message.step].began + delay
 
 
+def may_come_first(receiving: Receiving, leftover: Message, due: int) -> bool:
+    """Whether mad_receive_via may return a leftover of a blocking call, although a message is due at that time."""
+    receive = receiving.ours.receives[-1]
+    theirs = receiving.their_trace
+    on_c = (arrival for arrival in theirs.arrivals if arrival.step == leftover.step)
+    is_still_to_come_on_c = all(arrival.time > theirs.steps[receiving.number].ended for arrival in on_c)
+    is_of_other_process = receiving.our_trace.steps[leftover.step].process != receiving.ours.process
+    return is_of_other_process or (due > receive.began + GRACE and (receive.was_readable or is_still_to_come_on_c))
+
+
 def why_missing(receiving: Receiving, message: Message) -> Verdict | None:
     """For a message that the program wants, that C returned in this step, and that ours has not returned.
 
@@ -133,9 +143,7 @@ def why_missing(receiving: Receiving, message: Message) -> Verdict | None:
             return Allowed.LONG_REQUEST
         if receiving.was_signalled_at_a_point(last.step):
             return None
-        had_to_return = ours.receives[-1].was_readable and due > ours.receives[-1].began + GRACE
-        is_other_process = receiving.our_trace.steps[last.step].process != ours.process
-        if had_to_return or is_other_process or "by" in options or "by" in cause.options:
+        if may_come_first(receiving, last, due) or "by" in options or "by" in cause.options:
             return Allowed.LEFTOVER_FIRST
     what = f"the {message.kind} of step {message.step}"
     if ours.is_stuck:

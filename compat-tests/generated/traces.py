@@ -96,6 +96,9 @@ class Outcome:
     def is_stuck(self) -> bool:
         return self.result not in ("ok", "failed", "left")
 
+    def ends_of_exchanges(self) -> list[int]:
+        return [tries[0].time for tries in self.exchanges[1:]] + [self.ended]
+
 
 class Trace:
     def __init__(self, lines: list[str]) -> None:

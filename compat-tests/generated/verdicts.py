@@ -38,7 +38,7 @@ class Allowed(enum.Enum):
     LEFTOVER_FIRST = (
         "A receive returned a blocking call's late notice or reply before the message that the program awaits. Both"
         " libraries leave those, but at different times. The program used umad_send or umad_recv, or the call was"
-        " another process's, or the descriptor was readable and the awaited message more than 20 ms away."
+        " another process's, or the awaited message was more than 20 ms away."
     )
     NO_LEFTOVER = (
         "Only a leftover ended the C library's receive that had no timeout: a notice of its own response, or a notice"

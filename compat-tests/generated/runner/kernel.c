@@ -20,7 +20,7 @@ struct slot {
 	/* A send is PENDING until its reply or its timeout. A packet for the program is TRAVELLING, and then QUEUED. */
 	enum { PENDING, TRAVELLING, QUEUED, READ, DROPPED } place;
 	nanos due;
-	int order, timeout_ms, retries;
+	int order, read_in, timeout_ms, retries;
 	bool is_bounce;
 	struct message message;
 };
@@ -184,13 +184,19 @@ void bounce(const struct message *sent, nanos delay)
 		}
 }
 
+/* A notice that the program gets is one that the kernel gave, or it stands in for a packet that has just been read. */
+static int likelihood_as_notice(const struct slot *slot)
+{
+	return slot->order + (strstr(slot->message.kind, "notice") || slot->read_in == current.number ? MOST_SLOTS : 0);
+}
+
 /* A notice has no data to stamp, so its class and the low half of its TID tell which step it is about. */
-int step_of_last_read(const uint8_t *mad, const char **kind)
+int step_of_notice(const uint8_t *mad, const char **kind)
 {
 	struct slot *last = NULL;
 	EACH_SLOT(slot)
 		if (slot->place == READ && slot->message.mad[1] == mad[1] && !memcmp(slot->message.mad + 12, mad + 12, 4) &&
-		    (!last || slot->order > last->order))
+		    (!last || likelihood_as_notice(slot) > likelihood_as_notice(last)))
 			last = slot;
 	*kind = last ? last->message.kind : "nothing";
 	return last ? last->message.step : 0;
@@ -215,6 +221,7 @@ static ssize_t read_device(int descriptor, uint8_t *buffer, size_t size)
 		return note_message("too-long", slot), failure(ENOSPC);
 	memset(buffer + sizeof head + first, message->step, message->length - first);
 	slot->place = READ;
+	slot->read_in = current.number;
 	note_message("read", slot);
 	return whole;
 }

@@ -43,7 +43,7 @@ static void handle(void *umad, int length)
 	tick_off(&state->request, mad);
 	if (umad_status(umad)) {
 		const char *kind;
-		int step = step_of_last_read(mad, &kind);
+		int step = step_of_notice(mad, &kind);
 		note("got notice %d %s", step, kind);
 		return;
 	}

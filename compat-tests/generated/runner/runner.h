@@ -86,7 +86,7 @@ void deliver(const struct message *message, nanos delay);
 void deliver_to_server(struct message *request, nanos delay);
 void bounce(const struct message *sent, nanos delay);
 bool takes_long_messages(const struct message *sent);
-int step_of_last_read(const uint8_t *mad, const char **kind);
+int step_of_notice(const uint8_t *mad, const char **kind);
 
 /* fabric.c */
 void transmit(struct message *sent);
