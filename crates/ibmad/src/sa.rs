@@ -81,6 +81,9 @@ impl Port {
             // Without this short request, a dead SA would cost the long timeout of the table.
             match call(Request::new(sa, Class::SA.0, method::GET, CLASS_PORT_INFO)) {
                 Err(error) if error.kind() != ErrorKind::Refused => Err(error),
+                // Linux gives this answer itself when no SA runs on the port
+                // (`generate_unmatched_resp` in its `mad.c`).
+                Err(error) if error.is_unsupported() => call(Request::table(sa, query)),
                 _ => call(Request::table(sa, query).timeout(timeout)),
             }
         };

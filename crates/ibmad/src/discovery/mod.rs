@@ -104,10 +104,13 @@ impl Port {
     }
 
     fn walk(&self, options: &DiscoveryOptions) -> Result<Fabric> {
-        // The walk decides by itself when to give a node up.
+        // The walk keeps to the usual window, and gives nodes up, by itself. The queue's window is
+        // wider, because a queue gives only a part of it to routes that have been silent.
+        let usual = QueueOptions::default();
+        let (mut walk, smp_window) = (Walk::new(usual.smp_window), 4 * usual.smp_window);
         let limits =
-            QueueOptions { timeout: options.timeout, fail_fast: false, ..Default::default() };
-        let (mut queue, mut walk) = (self.queue_with(&limits)?, Walk::new(limits.smp_window));
+            QueueOptions { smp_window, fail_fast: false, timeout: options.timeout, ..usual };
+        let mut queue = self.queue_with(&limits)?;
         let quick_timeout = options.timeout.unwrap_or(self.options().timeout).min(QUICK_TIMEOUT);
         loop {
             let now = Instant::now();
