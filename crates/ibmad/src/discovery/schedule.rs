@@ -38,9 +38,12 @@ pub(super) enum Read {
 }
 
 #[derive(Default)]
-struct NodeReads {
+struct NodeWork {
+    /// The reads that have not been sent, and the number of those that have.
     waiting: VecDeque<Read>,
     in_flight: u8,
+    /// The ports that wait for a probe.
+    probes: VecDeque<u8>,
     is_switch: bool,
     /// Whether the node is in `Schedule::ready`.
     is_ready: bool,
@@ -49,70 +52,74 @@ struct NodeReads {
 #[derive(Default)]
 pub(super) struct Schedule {
     /// The index is the node's in the fabric.
-    reads: Vec<NodeReads>,
+    nodes: Vec<NodeWork>,
     /// The nodes that may be sent a read: first adapters and routers, then switches. The former are
     /// not checked for a change of their route, so they are read as soon as they are found.
     ready: [VecDeque<usize>; 2],
-    /// The ports to probe. Those of one node follow each other.
-    probes: VecDeque<PortIndex>,
+    /// The nodes that have ports to probe. Only the first is served, and only it may have none.
+    probing: VecDeque<usize>,
     /// The ports whose quick probe has failed.
-    postponed: VecDeque<PortIndex>,
+    postponed: Vec<PortIndex>,
     /// The probes in flight that are younger than [`PROBE_PATIENCE`], each with the time it ends.
     recent_probes: VecDeque<(PortIndex, Instant)>,
 }
 
 impl Schedule {
     pub fn add_node(&mut self, is_switch: bool) {
-        self.reads.push(NodeReads { is_switch, ..NodeReads::default() });
+        self.nodes.push(NodeWork { is_switch, ..NodeWork::default() });
     }
 
     pub fn add_read(&mut self, node: usize, read: Read) {
-        self.reads[node].waiting.push_back(read);
+        self.nodes[node].waiting.push_back(read);
         self.list_if_ready(node);
     }
 
     pub fn add_probe(&mut self, from: PortIndex) {
-        self.probes.push_back(from);
+        let probes = &mut self.nodes[from.node].probes;
+        if probes.is_empty() && self.probing.front() != Some(&from.node) {
+            self.probing.push_back(from.node);
+        }
+        probes.push_back(from.port);
     }
 
     pub fn postpone_probe(&mut self, from: PortIndex) {
         self.end_probe(from);
-        self.postponed.push_back(from);
+        self.postponed.push(from);
     }
 
     pub fn has_reads(&self, node: usize) -> bool {
-        self.reads[node].in_flight > 0 || !self.reads[node].waiting.is_empty()
+        self.nodes[node].in_flight > 0 || !self.nodes[node].waiting.is_empty()
     }
 
     /// Returns the next read, which counts as in flight until [`Self::end_read`].
     pub fn next_read(&mut self) -> Option<(usize, Read)> {
         let node = self.ready.iter_mut().find_map(VecDeque::pop_front)?;
-        let reads = &mut self.reads[node];
-        let read = reads.waiting.pop_front()?;
-        if reads.waiting.is_empty() {
-            reads.waiting = VecDeque::new();
+        let work = &mut self.nodes[node];
+        let read = work.waiting.pop_front()?;
+        if work.waiting.is_empty() {
+            work.waiting = VecDeque::new();
         }
-        (reads.in_flight, reads.is_ready) = (reads.in_flight + 1, false);
+        (work.in_flight, work.is_ready) = (work.in_flight + 1, false);
         self.list_if_ready(node);
         Some((node, read))
     }
 
     pub fn end_read(&mut self, node: usize) {
-        self.reads[node].in_flight -= 1;
+        self.nodes[node].in_flight -= 1;
         self.list_if_ready(node);
     }
 
     /// Returns the port to probe next, which counts as in flight until [`Self::end_probe`].
     pub fn next_probe(&mut self, now: Instant) -> Option<PortIndex> {
         self.recent_probes.retain(|&(_, patient_until)| now < patient_until);
-        let from = *self.probes.front()?;
         // Probes from two nodes at once could cross the same link from both ends.
-        let is_same_node = self.recent_probes.iter().all(|(other, _)| other.node == from.node);
-        (is_same_node && self.recent_probes.len() < RECENT_PROBES).then(|| {
-            self.probes.pop_front();
-            self.recent_probes.push_back((from, now + PROBE_PATIENCE));
-            from
-        })
+        if self.recent_probes.is_empty() && self.nodes[*self.probing.front()?].probes.is_empty() {
+            self.probing.pop_front();
+        }
+        let node = *self.probing.front().filter(|_| self.recent_probes.len() < RECENT_PROBES)?;
+        let from = PortIndex { node, port: self.nodes[node].probes.pop_front()? };
+        self.recent_probes.push_back((from, now + PROBE_PATIENCE));
+        Some(from)
     }
 
     pub fn end_probe(&mut self, from: PortIndex) {
@@ -121,28 +128,29 @@ impl Schedule {
 
     /// Schedules the postponed probes again, and says whether there were any.
     pub fn resume_postponed(&mut self) -> bool {
-        self.probes.append(&mut self.postponed);
-        !self.probes.is_empty()
+        let postponed = std::mem::take(&mut self.postponed);
+        postponed.iter().for_each(|&from| self.add_probe(from));
+        !postponed.is_empty()
     }
 
     /// Returns when a waiting probe may go out even if no reply has come.
     pub fn next_timeout(&self) -> Option<Instant> {
-        self.recent_probes.front().map(|&(_, until)| until).filter(|_| !self.probes.is_empty())
+        self.recent_probes.front().map(|&(_, until)| until)
     }
 
     fn list_if_ready(&mut self, node: usize) {
-        let reads = &mut self.reads[node];
-        if reads.is_ready || reads.waiting.is_empty() || reads.in_flight >= READS_PER_NODE {
+        let work = &mut self.nodes[node];
+        if work.is_ready || work.waiting.is_empty() || work.in_flight >= READS_PER_NODE {
             return;
         }
-        reads.is_ready = true;
+        work.is_ready = true;
         let [first, second] = &mut self.ready;
-        match (reads.is_switch, reads.in_flight) {
+        match (work.is_switch, work.in_flight) {
             // This check may show that many other reads would only time out.
-            _ if reads.waiting[0] == Read::Identity => first.push_front(node),
+            _ if work.waiting[0] == Read::Identity => first.push_front(node),
             (false, _) => first.push_back(node),
             (true, 0) => second.push_back(node),
-            // A switch's probes wait for its last read, so one that has begun is finished first.
+            // A switch that has begun is finished first, so that its probes follow each other.
             (true, _) => second.push_front(node),
         }
     }

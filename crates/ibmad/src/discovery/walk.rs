@@ -1,7 +1,7 @@
 //! The walk by directed routes, as a state machine that takes outcomes and gives requests.
 //!
-//! Each new node is read. Once a switch has been read, every port of it that is up is probed for
-//! the NodeInfo behind it, unless a probe has already arrived there from the other side. At the end
+//! Each new node is read. Every port of a switch that turns out to be up is then probed for the
+//! NodeInfo behind it, unless a probe has already arrived there from the other side. At the end
 //! the probes' findings become links, as far as they agree with each other.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use super::fabric::PortIndex;
 use super::schedule::{Probe, Read, Schedule};
-use super::{Fabric, MOST_NODES, MOST_PORTS, Node, ProblemKind, Source};
+use super::{Fabric, MOST_NODES, MOST_PORTS, Node, NodePort, ProblemKind, Source};
 use crate::{
     Error, ErrorKind, NodeDescription, NodeInfo, NodeKind, PortInfo, Reply, Request, Result, Route,
     SwitchInfo,
@@ -33,7 +33,7 @@ pub(super) enum Step {
 struct Visit {
     /// The port whose probe found the node. The local node has none.
     found_from: Option<PortIndex>,
-    /// Whether the first reads have ended, and the node's probes have been scheduled.
+    /// Whether all the node's ports have been read.
     is_read: bool,
     /// How many probes from this node are scheduled or in flight.
     open_probes: u16,
@@ -303,10 +303,10 @@ impl Walk {
         } else if !port.is_up() && self.arrivals.contains_key(&at) {
             self.distrust(at.node);
         }
+        self.schedule_probe(at);
     }
 
-    /// After a node's first reads, its ports are probed. The speed of a switch's ports is known only
-    /// then, as it depends on port 0.
+    /// The speed of a switch's ports depends on port 0, so it is known only after all first reads.
     fn end_read(&mut self, index: usize) {
         self.schedule.end_read(index);
         if self.schedule.has_reads(index)
@@ -321,19 +321,16 @@ impl Walk {
                 self.schedule.add_read(index, Read::Fdr10(port.number));
             }
         }
-        self.schedule_probes(index);
+        self.check_identity_if_done(index);
     }
 
     /// Only switches forward SMPs, but the local adapter sends them out of its own port.
-    fn schedule_probes(&mut self, index: usize) {
-        let node = &self.fabric.nodes[index];
-        for port in node.ports.iter().filter(|port| port.number != 0 && port.is_up()) {
-            let from = PortIndex { node: index, port: port.number };
-            if node.is_switch() || self.fabric.local == Some(from) {
-                self.schedule.add_probe(from);
-                self.visits[index].open_probes += 1;
-                self.visits[index].is_confirmed = false;
-            }
+    fn schedule_probe(&mut self, from: PortIndex) {
+        let is_exit = self.fabric.nodes[from.node].is_switch() || self.fabric.local == Some(from);
+        if is_exit && from.port != 0 && self.fabric.port(from).is_some_and(NodePort::is_up) {
+            self.schedule.add_probe(from);
+            self.visits[from.node].open_probes += 1;
+            self.visits[from.node].is_confirmed = false;
         }
     }
 
@@ -375,13 +372,17 @@ impl Walk {
         self.crossings.push((from, to));
     }
 
-    /// After its last probe, a switch is asked whether it is still the one that was read.
     fn end_probe(&mut self, from: PortIndex) {
         self.schedule.end_probe(from);
         self.silent_so_far.remove(&from);
         self.visits[from.node].open_probes -= 1;
-        if self.visits[from.node].open_probes == 0 {
-            self.check_identity(from.node);
+        self.check_identity_if_done(from.node);
+    }
+
+    /// After its last read and probe, a switch is asked whether its route still leads to it.
+    fn check_identity_if_done(&mut self, node: usize) {
+        if self.visits[node].is_read && self.visits[node].open_probes == 0 {
+            self.check_identity(node);
         }
     }
 
@@ -404,8 +405,8 @@ impl Walk {
         let visit = &mut self.visits[node];
         if self.fabric.nodes[node].is_switch() && !visit.is_ambiguous {
             visit.is_ambiguous = true;
-            if visit.is_read {
-                self.schedule_probes(node);
+            for port in 1..=self.fabric.nodes[node].port_count {
+                self.schedule_probe(PortIndex { node, port });
             }
         }
     }

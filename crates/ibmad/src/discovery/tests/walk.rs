@@ -50,7 +50,7 @@ fn a_fat_tree_keeps_the_window_full() {
     // A host takes 3 requests and a switch 53. Each link beyond the 611 that find a node takes one.
     assert_eq!((fabric.links().count(), traffic.requests), (1152, 576 * 3 + 36 * 53 + 1152 - 611));
     let least = ROUND_TRIP * (traffic.requests / WINDOW) as u32;
-    assert!(traffic.time < least.mul_f32(1.08), "{:?} and not {least:?}", traffic.time);
+    assert!(traffic.time < least.mul_f32(1.03), "{:?} and not {least:?}", traffic.time);
     assert!(traffic.most_at_one_node <= 5);
 }
 
