@@ -259,6 +259,13 @@ def test_mistakes_are_refused(fabric, tmp_path):
         assert (done.returncode, done.stdout) == (code, "") and re.search(cause, done.stderr), arguments
 
 
+def test_it_asks_for_paths_one_by_one_where_the_sa_cannot_send_a_table(fabric, tmp_path):
+    """ibsim carries no SL, so a preload gives each path one, and notes those of the requests for counters."""
+    preload = [shared_object(PROGRAMS / "path_levels.c")]
+    lids = {port["lid"] for port in sweep(fabric, preload=preload, env={"ASKED": str(tmp_path / "asked")}).values()}
+    assert set((tmp_path / "asked").read_text().splitlines()) == {f"{lid} {lid % 7 + 1}" for lid in lids}
+
+
 def test_the_key_is_hidden_from_the_process_list(fabric):
     with watching(fabric, "-y", "0x5ec2e7", "--m-key=0x5ec2e8", "-P", 1) as (watcher, process):
         watcher.healthy()

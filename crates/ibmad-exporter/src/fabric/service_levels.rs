@@ -2,12 +2,15 @@
 //! one that the SA gives can cause a credit deadlock.
 
 use std::collections::{BTreeSet, HashMap};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use ibmad::{ErrorKind, PathRecord, Port, PortStatus, Query, Request};
+use ibmad::{Error, ErrorKind, PathRecord, Port, PortStatus, Query, Request, Result};
 
 use super::next_before;
 use crate::inventory::Inventory;
+
+/// One try must cover the whole table, which the SA first has to compute.
+const TABLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Asks the SA for all paths. A port for which it gives none keeps the SL that it had.
 pub fn learn_service_levels(
@@ -15,8 +18,30 @@ pub fn learn_service_levels(
     status: &PortStatus,
     inventory: &mut Inventory,
     deadline: Option<Instant>,
-) -> ibmad::Result<()> {
-    let paths = match port.table(&Query::paths_from(status.gid)) {
+) -> Result<()> {
+    let (sa, mut queue) = (port.subnet_manager()?, port.queue()?);
+    let own_lid = status.lid.unwrap_or(0);
+    let path_to = |lid| Request::record(sa, &Query::path(own_lid, lid));
+    let mut ask = |request| -> Result<Vec<PathRecord>> {
+        queue.submit(request, ());
+        let outcome = next_before(&mut queue, deadline).map(|((), outcome)| outcome);
+        outcome
+            .unwrap_or_else(|| {
+                Err(Error::new(ErrorKind::Timeout, "it has not answered by the deadline"))
+            })?
+            .records()
+    };
+
+    // This short query shows a dead SA without the long timeout of a table. If only the subnet manager's
+    // process has died, its host's kernel refuses the query as unsupported.
+    match ask(path_to(own_lid)) {
+        Err(error) if error.kind() != ErrorKind::Refused || error.is_unsupported() => {
+            return Err(error);
+        }
+        _ => {}
+    }
+    let paths = match ask(Request::table(sa, &Query::paths_from(status.gid)).timeout(TABLE_TIMEOUT))
+    {
         // An SA may refuse so large a table, and ibsim cannot carry one.
         Err(error)
             if matches!(
@@ -24,7 +49,16 @@ pub fn learn_service_levels(
                 ErrorKind::Refused | ErrorKind::Malformed | ErrorKind::TooLarge
             ) =>
         {
-            ask_one_by_one(port, status, inventory, deadline)?
+            // The ports whose SL is unknown go first, so that a deadline does not always cut off the same ones.
+            let lids: BTreeSet<_> = inventory
+                .ports
+                .values()
+                .filter_map(|known| Some((known.sl.is_some(), known.port.lid?)))
+                .collect();
+            lids.into_iter().for_each(|(_, lid)| queue.submit(path_to(lid), ()));
+            // The SA refuses the query for a port that it no longer has.
+            let outcomes = std::iter::from_fn(|| next_before(&mut queue, deadline));
+            outcomes.filter_map(|((), outcome)| outcome.ok()?.records().ok()).flatten().collect()
         }
         table => table?,
     };
@@ -34,28 +68,4 @@ pub fn learn_service_levels(
         known.sl = known.port.lid.and_then(|lid| levels.get(&lid).copied()).or(known.sl);
     }
     Ok(())
-}
-
-fn ask_one_by_one(
-    port: &Port,
-    status: &PortStatus,
-    inventory: &Inventory,
-    deadline: Option<Instant>,
-) -> ibmad::Result<Vec<PathRecord>> {
-    let (sa, mut queue) = (port.subnet_manager()?, port.queue()?);
-    // The ports whose SL is unknown go first, so that a deadline does not always cut off the same ones.
-    let lids: BTreeSet<_> = inventory
-        .ports
-        .values()
-        .filter_map(|known| Some((known.sl.is_some(), known.port.lid?)))
-        .collect();
-    for (_, lid) in lids {
-        queue.submit(Request::record(sa, &Query::path(status.lid.unwrap_or(0), lid)), ());
-    }
-    let mut paths = Vec::new();
-    while let Some(((), outcome)) = next_before(&mut queue, deadline) {
-        // The SA refuses the query for a port that it no longer has.
-        paths.extend(outcome.and_then(|reply| reply.records::<PathRecord>()).unwrap_or_default());
-    }
-    Ok(paths)
 }
