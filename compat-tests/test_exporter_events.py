@@ -58,6 +58,16 @@ def test_a_cable_between_switches_is_pulled_and_put_back(fabric, sign):
         watcher.healthy()
 
 
+def test_a_link_is_watched_for_a_while_after_it_has_flapped(fabric):
+    """The first look can come too early, as when the SA has not yet learned that the link is down."""
+    with watching(fabric, *NO_DISCOVERY) as (watcher, _):
+        watcher.healthy()
+        count_link_down(fabric, UPLINK, 1)
+        watcher.after("sweep_timestamp_seconds")
+        fabric.console('Unlink "Leaf1"[4]')
+        watcher.until(lambda seen: seen.down == UPLINK)
+
+
 def test_a_link_comes_up_at_a_lower_width_or_speed(fabric):
     """ibsim's ports support 12X and QDR. It stops if the two ends of a link have nothing enabled in common."""
 

@@ -13,6 +13,8 @@ use crate::topology::{LinkState, PortId};
 const TIME_FOR_EACH_END: Duration = Duration::from_millis(1500);
 /// A port takes several requests in turn. With too many ports at once, none would be done in time.
 const BATCH: usize = 256;
+/// One look after a flap is not enough where the SA is asked, which learns of it only in the manager's next sweep.
+const WATCH_AFTER_FLAP: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Findings {
@@ -57,7 +59,8 @@ fn is_suspect(known: &KnownPort) -> bool {
     // A sweep that ran out of time says nothing about a link, and more requests would not help it.
     let has_failed = known.failure.is_some_and(|failure| failure != Failure::Deadline);
     let is_in_doubt = known.port.state != LinkState::Up && known.port.discovered.is_some();
-    has_failed || known.may_have_flapped || is_in_doubt
+    let has_flapped = known.last_flap.is_some_and(|time| time.elapsed() < WATCH_AFTER_FLAP);
+    has_failed || has_flapped || is_in_doubt
 }
 
 /// Returns those of the ports that can be asked, each with its route of the moment. Links that are known
@@ -103,7 +106,6 @@ fn record(inventory: &mut Inventory, id: PortId, fresh: NodePort, findings: &mut
     known.port.rate = rate.or(known.port.rate);
     known.port.discovered = Some(fresh);
     known.last_seen = Instant::now();
-    known.may_have_flapped = false;
     // Both ends of a link run at one rate, and the other end may not answer.
     if let Some(peer) = known.port.peer.and_then(|peer| inventory.ports.get_mut(&peer)) {
         peer.port.rate = rate.or(peer.port.rate);

@@ -406,16 +406,14 @@ impl Pass<'_> {
                 identity => {
                     self.summary.unverified_ports +=
                         if identity == Identity::Unverified { agent.ports.len() } else { 0 };
-                    self.ports[agent.ports]
-                        .iter_mut()
-                        .for_each(|known| accept(known, agent.is_fresh, now));
+                    self.ports[agent.ports].iter_mut().for_each(|known| accept(known, now));
                 }
             }
         }
     }
 }
 
-fn accept(known: &mut KnownPort, is_fresh: bool, now: Instant) {
+fn accept(known: &mut KnownPort, now: Instant) {
     known.counters.take_if(|counters| counters.iter().next().is_none());
     let Some(counters) = &known.counters else {
         // The node may come back with other firmware.
@@ -427,7 +425,9 @@ fn accept(known: &mut KnownPort, is_fresh: bool, now: Instant) {
     if let Some(downed) = counters.get(Counter::LinkDowned) {
         // A counter that has stopped at its maximum can no longer show that the link went down.
         let has_changed = known.link_downed.is_some_and(|before| before != downed.value);
-        known.may_have_flapped |= has_changed || (downed.is_saturated() && !is_fresh);
+        if has_changed || downed.is_saturated() {
+            known.last_flap = Some(now);
+        }
         known.link_downed = Some(downed.value);
     }
 }

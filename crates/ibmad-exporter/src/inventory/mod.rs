@@ -48,8 +48,8 @@ pub struct KnownPort {
     pub failure: Option<Failure>,
     /// The latest value of LinkDowned, which may be from an earlier sweep.
     pub link_downed: Option<u64>,
-    /// Whether the link may have gone down since its state and rate were read.
-    pub may_have_flapped: bool,
+    /// When LinkDowned last changed, or was last seen stopped at its maximum.
+    pub last_flap: Option<Instant>,
 }
 
 impl KnownPort {
@@ -63,7 +63,7 @@ impl KnownPort {
             counters: None,
             failure: None,
             link_downed: None,
-            may_have_flapped: false,
+            last_flap: None,
         }
     }
 
@@ -128,7 +128,6 @@ impl Inventory {
                     ..found
                 };
                 known.last_seen = now;
-                known.may_have_flapped = false;
             } else if has_link || Some(found.id) == self.local {
                 self.ports.insert(found.id, KnownPort::new(found, false, now));
             }
