@@ -50,7 +50,10 @@ def test_a_cable_between_switches_is_pulled_and_put_back(fabric, sign):
             count_link_down(fabric, UPLINK, 1)
         pulled = watcher.until(lambda seen: seen.down == UPLINK and not seen.failed)
         assert {pulled.peer(*end) for end in UPLINK} == UPLINK
-        # The route by which Leaf2 was discovered is broken now.
+        # The route by which Leaf2 was discovered is broken now. Only another one can show that this link is still up.
+        fabric.console('Error "Host5"[1] 100')
+        watcher.until(lambda seen: list(seen.failed) == [("Host5", 1)] and seen.down == UPLINK)
+        fabric.console('Error "Host5"[1] 0')
         fabric.console('Unlink "Host5"[1]')
         watcher.until(lambda seen: seen.down == UPLINK | HOST5)
         fabric.console('ReLink "Host5"[1]')
@@ -126,8 +129,10 @@ def test_hosts_that_get_other_lids_keep_their_own_counters(fabric, tmp_path, env
     (tmp_path / "guid2lid").write_text("".join(f"{guid} {lid:#06x} {lid:#06x}\n\n" for guid, lid in lids.items()))
     manager = ["/usr/sbin/opensm", "-s", 0, "-d0", "--honor_guid2lid", "-f", tmp_path / "log"]
     folders = {"OSM_CACHE_DIR": str(tmp_path), "OSM_TMP_DIR": str(tmp_path)}
+    # This takes the first subnet manager away, which would set its own LIDs again and spoil the second one's routes.
+    fabric.console('Unlink "Host1"[1]')
     with watching(fabric, *NO_DISCOVERY, preload=[shared_object(PROGRAMS / "silent_node.c")], env=env) as (watcher, _):
-        watcher.healthy()
+        watcher.healthy(PORTS - 2)
         with fabric.background(distribution(), *manager, host=6, env=folders):
             moved = watcher.until(
                 lambda seen: [seen.ports[f"Host{host}", 1]["lid"] for host in (3, 4, 5)] == list(new.values()) and not seen.failed,
