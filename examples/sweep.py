@@ -17,29 +17,29 @@ NODE_INFO, PORT_INFO, PORT_COUNTERS_EXTENDED = 0x11, 0x15, 0x1D
 SWITCH, LINK_DOWN, MAX_HOPS = 2, 1, 63
 
 
-class Route(ctypes.Structure):  # ib_dr_path_t
+class Route(ctypes.Structure):  # This mirrors ib_dr_path_t.
     _fields_ = (("hops", c_int), ("ports", c_uint8 * 64), ("source_lid", c_uint16), ("destination_lid", c_uint16))
 
 
-class Address(ctypes.Structure):  # ib_portid_t
+class Address(ctypes.Structure):  # This mirrors ib_portid_t.
     _fields_ = (
         ("lid", c_int), ("route", Route), ("has_grh", c_int), ("gid", c_uint8 * 16),
         ("qp", c_uint32), ("q_key", c_uint32), ("sl", c_uint8), ("p_key_index", c_uint),
     )
 
 
-class Half(ctypes.Structure):  # ibmad_ports_item_t
+class Half(ctypes.Structure):  # This mirrors ibmad_ports_item_t.
     _fields_ = (("port", c_void_p), ("device", c_char * 20))
 
 
-class Reply(ctypes.Structure):  # the head of struct madx_reply
+class Reply(ctypes.Structure):  # This mirrors the first members of struct madx_reply.
     _fields_ = (("tag", c_uint64), ("error", c_int), ("status", c_uint32), ("data", c_void_p), ("size", c_size_t))
 
 
 mad = ctypes.CDLL("libibmad.so.5", use_errno=True)
 if not hasattr(mad, "madx_field_at"):
     sys.exit("the loader found a libibmad without the field calls: name the right one's folder in LD_LIBRARY_PATH")
-PROTOTYPES: dict[str, list[Any]] = {  # the result, and then the arguments
+PROTOTYPES: dict[str, list[Any]] = {  # Each list has the type of the result, and then those of the arguments.
     "mad_rpc_open_port2": [POINTER(Half * 2), c_char_p, c_int, POINTER(c_int), c_int, c_uint],
     "mad_field_name": [c_char_p, c_int],
     "madx_field_at": [c_int, c_int, c_uint, c_uint],
@@ -81,7 +81,7 @@ def replies(queue: int) -> Iterator[Reply]:
 
 def discover(queue: int) -> dict[tuple[int, int], int]:
     """The LID of each port, by node GUID and port number."""
-    asked: list[tuple[int, tuple[int, ...], int, dict[str, int]]] = []  # by tag
+    asked: list[tuple[int, tuple[int, ...], int, dict[str, int]]] = []  # A tag is an index into this list.
     seen: set[int] = set()
     lids: dict[tuple[int, int], int] = {}
 
@@ -101,7 +101,7 @@ def discover(queue: int) -> dict[tuple[int, int], int]:
                 ask(PORT_INFO, route, number, info)
         elif info and attribute == PORT_INFO:
             is_switch = node["NodeType"] == SWITCH
-            if not is_switch or port == 0:  # a switch's LID is that of its port 0
+            if not is_switch or port == 0:  # A switch has its LID in port 0.
                 lids |= {(node["Guid"], number): info["Lid"] for number in (range(1, node["NumPorts"] + 1) if is_switch else [port])}
             if port and info["LinkState"] > LINK_DOWN and (is_switch or not route):
                 ask(NODE_INFO, (*route, port), 0, {})
@@ -124,7 +124,7 @@ def main() -> None:
     for reply in replies(pma_queue):
         guid, port, lid = ports[reply.tag]
         counters = decode(reply, PERFORMANCE_CLASS, PORT_COUNTERS_EXTENDED)
-        # The counters after these are optional.
+        # A node need not have the later counters of PortCountersExtended, so only the first are shown.
         shown = [f"{label}={value}" for label, value in counters.items() if label.endswith(("Data", "Pkts"))]
         print(f"guid={guid:#018x} lid={lid} port={port}", *shown or [f"error={errno.errorcode[reply.error]}"])
 

@@ -18,7 +18,7 @@ def bridge_program() -> Path:
 
 @dataclass(frozen=True)
 class Packet:
-    """As an adapter sent it. `lid` and `qp` are the destination's."""
+    """A packet as an adapter sent it. `lid` and `qp` are the destination's."""
 
     time_ms: int
     adapter: str
@@ -53,7 +53,7 @@ class Packet:
 
 @dataclass(frozen=True)
 class Adapters:
-    """Each has one port, number 1."""
+    """The adapters of one bridge. Each has one port, number 1."""
 
     guest: Guest
     bridge: Process
@@ -83,7 +83,7 @@ class Adapters:
         self.bridge.tell(f"replug {adapter}", "done")
 
     def assert_passes_unplugging(self, adapter: str, source: str, scenario: str, **settings: str) -> None:
-        """For a scenario that says when its adapter is to be unplugged."""
+        """Runs a scenario, and unplugs its adapter when the scenario asks for that."""
         with self.guest.background(OURS, program(source), scenario, env=settings) as running:
             running.wait_for("unplug it")
             self.unplug(adapter)
@@ -98,7 +98,7 @@ class Adapters:
             self.bridge.tell(undo, "done")
 
     def faults(self, adapter: str, loss: int = 0, duplicates: int = 0, delay_ms: int = 0) -> contextlib.AbstractContextManager[None]:
-        """For the packets that the adapter receives. The first two are percentages."""
+        """Spoils the packets that the adapter receives. `loss` and `duplicates` are percentages."""
         return self.ordered(f"faults {adapter} {loss} {duplicates} {delay_ms}", f"faults {adapter} 0 0 0")
 
     def losing(self, adapter: str, mgmt_class: int, *numbers: int) -> contextlib.AbstractContextManager[None]:
@@ -119,7 +119,7 @@ class Adapters:
 
     @contextlib.contextmanager
     def recording(self, adapter: str) -> Iterator[list[Packet]]:
-        """What the adapter sends meanwhile, SMPs to itself included. The list is filled at the end."""
+        """Records what the adapter sends meanwhile, SMPs to itself included. The list is filled at the end."""
         file = self.guest.new_file()
         packets: list[Packet] = []
         with self.ordered(f"record {file}", "record"):

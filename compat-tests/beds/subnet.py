@@ -11,16 +11,16 @@ from .adapter import Adapters, bridge
 from .guest import Guest, Process
 from .libraries import Word, distribution
 
-#: Each adapter's host. OpenSM runs on the last.
+#: The number of the host that has each adapter. OpenSM runs on the last one.
 HOSTS = {"vib0": 2, "vib1": 3, "vib2": 1}
 
 
-#: Every port is a full member of both, with these keys at the indexes 0 and 1.
+#: Every port is a full member of two partitions, with these keys at the indexes 0 and 1.
 PKEYS = (0xFFFF, 0x8123)
 
 
 def fat_tree(leaves: int, hosts_per_leaf: int, prefix: str) -> str:
-    """In ibsim's format: one spine, the leaves, and hosts that are numbered from 1."""
+    """Returns a topology in the format of ibsim, with one spine, the leaves, and hosts that are numbered from 1."""
     uplink = hosts_per_leaf + 1
     nodes = [[f'Switch {leaves} "{prefix}Spine"', *(f'[{leaf}] "{prefix}Leaf{leaf}"[{uplink}]' for leaf in range(1, leaves + 1))]]
     for leaf in range(1, leaves + 1):
@@ -33,7 +33,7 @@ def fat_tree(leaves: int, hosts_per_leaf: int, prefix: str) -> str:
 
 @contextlib.contextmanager
 def opensm(adapters: Adapters, adapter: str, *options: Word) -> Iterator[Process]:
-    """It sweeps only when a trap asks for it, and waits long enough for an overloaded machine."""
+    """Runs OpenSM, which sweeps only when a trap asks for it, and waits long enough for an overloaded machine."""
     folder = f"/run/opensm-{adapters.guest.new_file().name}"
     partitions = "".join(f"Partition{index}={pkey & 0x7FFF:#x} : ALL=full;\n" for index, pkey in enumerate(PKEYS))
     adapters.guest.shell(f"mkdir {folder}; echo '{partitions}' > {folder}/partitions")
@@ -55,7 +55,7 @@ class Subnet(Adapters):
 
     @contextlib.contextmanager
     def dead_node(self, host: str) -> Iterator[None]:
-        """Its link stays up, and it drops everything."""
+        """Makes a host drop every packet, while its link stays up."""
         self.console(f'Error "{host}"[1] 100')
         try:
             yield
@@ -67,7 +67,7 @@ class Subnet(Adapters):
         return self.guest.run(distribution(), "ibnetdiscover", "-C", self.first_adapter, "-t", 30000).stdout
 
     def lids(self) -> dict[str, int]:
-        """Of each node, by name, as the C library finds them."""
+        """Returns the LID of each node by its name, as the C library finds them."""
         return {name: int(lid) for name, lid in re.findall(r'# "(\w+)" lid (\d+)', self.listing)}
 
 

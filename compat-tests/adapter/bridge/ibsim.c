@@ -19,7 +19,7 @@ union payload {
 	struct { __u32 id, qp, is_sm; char host[32]; } attach;
 };
 
-/* The names are abstract, and include their closing null. */
+/* Binds or connects a socket. The names that ibsim uses are abstract, and include their closing null. */
 static void name_socket(int fd, bool is_peer, const char *format, unsigned number)
 {
 	struct sockaddr_un name = { .sun_family = AF_UNIX };

@@ -27,7 +27,7 @@ struct ibsim_client ibsim_attach(const char *host);
 void ibsim_read_port(const struct ibsim_client *client, struct vib_port *port);
 void ibsim_set_is_sm(const struct ibsim_client *client, int is_sm);
 void ibsim_send(const struct ibsim_client *client, const struct ibsim_packet *packet);
-/* Never waits. */
+/* Takes a packet from ibsim if one has arrived. It never waits. */
 bool ibsim_receive(const struct ibsim_client *client, struct ibsim_packet *packet);
 
 #endif

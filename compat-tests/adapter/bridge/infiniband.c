@@ -12,7 +12,7 @@ enum { DR_LIDS = 32, PATH = 128, RETURN_PATH = 192, COPIES = 4096 };
 
 static struct ibsim_client clients[MOST_ADAPTERS];
 
-/* Of the packets inside ibsim, by ticket. */
+/* A copy of each packet that is inside ibsim, indexed by its ticket. */
 static struct copy {
 	struct vib_message message;
 	__u16 pkey;
@@ -34,7 +34,7 @@ static void set_is_sm(struct adapter *adapter, bool is_sm)
 	ibsim_set_is_sm(&clients[adapter - adapters], is_sm);
 }
 
-/* Leaves a request that takes the packet's way, and that no agent of ibsim's knows. */
+/* Writes a stand-in request that takes the same way as the MAD, and that none of the agents in ibsim will answer. */
 static void disguise(__u8 *stand_in, const __u8 *mad)
 {
 	memset(stand_in, 0, VIB_MAD_SIZE);

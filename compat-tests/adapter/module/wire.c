@@ -145,7 +145,7 @@ static int wire_release(struct inode *inode, struct file *file)
 	return 0;
 }
 
-/* Never waits: poll first. */
+/* A read never waits, so the bridge must poll first. */
 static ssize_t wire_read(struct file *file, char __user *to, size_t size, loff_t *offset)
 {
 	struct vib_message *message __free(kfree) = kmalloc(sizeof(*message), GFP_KERNEL);
