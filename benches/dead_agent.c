@@ -4,7 +4,8 @@
 #include "fake_umad.h"
 
 enum { MELLANOX_CLASS = 0x0a, SILENT_LID = 9 };
-static int classes[] = { IB_SMI_CLASS, IB_SA_CLASS, IB_PERFORMANCE_CLASS, IB_BOARD_MGMT_CLASS, IB_CC_CLASS, MELLANOX_CLASS, IB_VENDOR_OPENIB_SYSSTAT_CLASS };
+static int classes[] = { IB_SMI_CLASS, IB_SA_CLASS, IB_PERFORMANCE_CLASS, IB_BOARD_MGMT_CLASS, IB_CC_CLASS, MELLANOX_CLASS,
+			 IB_VENDOR_OPENIB_SYSSTAT_CLASS };
 
 /* docs/reliability.md promises this for a program that has not set its tries. */
 static double goal_ms(int timeout_ms) { return 1.15 * timeout_ms + 2; }

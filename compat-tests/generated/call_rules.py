@@ -19,17 +19,19 @@ TIMER_SLACK = 50
 
 @dataclass(frozen=True)
 class Call:
+    """One blocking call, as both libraries ran it."""
+
     number: int
     step: Step
     timeout: float
-    #: None unless the program has set them.
+    #: The tries that the program has set, if it has.
     tries: int | None
     #: The peers that were silent through all of those tries, less than a minute ago.
     silent_peers: frozenset[Peer]
     #: The peers that have left any request unanswered.
     doubtful_peers: frozenset[Peer]
     ours: Outcome
-    #: None if the C library got stuck in an earlier step.
+    #: This is None if the C library got stuck in an earlier step.
     theirs: Outcome | None
     our_trace: Trace
     their_trace: Trace
@@ -59,6 +61,7 @@ class Call:
         return any(index not in answered and tries[0].method != SEND for index, tries in enumerate(passed))
 
     def was_cut_short_on_c(self) -> bool:
+        """Whether a signal, a long message or a reused TID ended the C library's call."""
         assert self.theirs
         was_disturbed = self.theirs.signalled or self.theirs.too_long or self.theirs.refused_for
         return bool(self.theirs.result == "failed" and was_disturbed) or self.took_foreign_reply_on_c()
@@ -97,11 +100,14 @@ def returns_its_own_data(call: Call) -> Iterator[Verdict]:
 
 
 def returns(call: Call) -> Iterator[Verdict]:
-    """A negative timeout never ends. A long message ends the C library's call then, which is its fault."""
+    """Only a call with a negative timeout may wait for ever, and a signal must end it as it does on C."""
     on_c = call.theirs
-    c_waits = not on_c or on_c.is_stuck or on_c.too_long or on_c.refused_for
-    may_wait = call.timeout == math.inf and call.ours.result == "waits" and c_waits
-    if call.ours.is_stuck and not may_wait:
+    is_endless = call.timeout == math.inf and call.ours.result == "waits"
+    if not call.ours.is_stuck or (is_endless and (not on_c or on_c.is_stuck)):
+        return
+    if is_endless and on_c and not on_c.signalled and call.was_cut_short_on_c():
+        yield Allowed.CALL_WENT_ON
+    else:
         yield Finding("call returns", call.number, f"never returns: it {call.ours.result}")
 
 
@@ -109,8 +115,8 @@ def succeeds_where_c_does(call: Call) -> Iterator[Verdict]:
     ours, theirs = call.ours, call.theirs
     if not theirs or theirs.result != "ok" or call.took_foreign_reply_on_c() or ours.is_stuck:
         return
-    is_upset = call.is_signalled_at_a_point and call.step.options.get("handler") in ("jump", "kill", "stall")
-    if (ours.result, ours.digest) == ("ok", theirs.digest) or is_upset:
+    is_incomparable = call.is_signalled_at_a_point and call.step.options.get("handler") in ("jump", "kill", "stall")
+    if (ours.result, ours.digest) == ("ok", theirs.digest) or is_incomparable:
         return
     if call.was_prolonged_on_c() or call.had_notice_in_timer_slack():
         yield Allowed.C_WAITED_LONGER

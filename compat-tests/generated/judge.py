@@ -12,7 +12,7 @@ from .traces import HANDLER_STEP, Outcome, Peer, Trace
 from .verdicts import Finding, Verdict
 
 MINUTE = 60_000_000
-#: As in runner/steps.c.
+#: The query that runner/steps.c makes in a signal handler.
 HANDLERS_QUERY = Step("call", {"function": "smp_query", "lid": "9", "timeout": "100"})
 
 
@@ -24,10 +24,11 @@ class Port:
     timeout: int = DEFAULT_TIMEOUT
     #: When each peer was found silent through all the tries that the program had set.
     silent_since: dict[Peer, int] = field(default_factory=dict)
+    #: The peers that have left any request unanswered.
     doubtful_peers: frozenset[Peer] = frozenset()
 
     def timeout_of(self, step: Step) -> float:
-        """In microseconds."""
+        """Returns the timeout of each of a call's exchanges, in microseconds."""
         timeout = int(step.options.get("timeout", 0))
         # The C library ignores the timeout of a look-up, so ours takes it only if it is longer than the port's.
         if not timeout or step.options["function"].startswith("ib_resolve"):

@@ -19,10 +19,12 @@ PROMPT = GRACE + 2000
 
 @dataclass(frozen=True)
 class Receiving:
+    """One step that receives, as both libraries ran it."""
+
     number: int
     program: Program
     ours: Outcome
-    #: None if the C library got stuck in an earlier step.
+    #: This is None if the C library got stuck in an earlier step.
     theirs: Outcome | None
     our_trace: Trace
     their_trace: Trace

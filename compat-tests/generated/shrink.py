@@ -7,7 +7,7 @@ from .programs import Program, Step
 
 
 def plainer_fates(fates: str) -> Iterator[str]:
-    """With one exchange or try fewer, or one fate made simpler."""
+    """Yields the fates with one exchange or try fewer, or with one fate made simpler."""
     for fate in re.finditer(r"[^,/]+", fates):
         before, after = fates[: fate.start()], fates[fate.end() :]
         if before or after:

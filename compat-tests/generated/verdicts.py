@@ -15,8 +15,8 @@ class Allowed(enum.Enum):
     """Each is a difference that a rule forbids, and that remains for the reason given."""
 
     CALL_WENT_ON = (
-        "A signal or one of the C library's faults ended its call. Ours went on, and repeated a write or ping that"
-        " bounced, as the C library would have."
+        "A signal or one of the C library's faults ended its call. Ours went on as the C library would have: it"
+        " repeated a write or ping that bounced, or kept waiting under a negative timeout."
     )
     C_WAITED_LONGER = (
         "The C library's call succeeded only because a wait ran past its timeout: an unrelated packet had started it"

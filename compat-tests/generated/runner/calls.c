@@ -18,9 +18,12 @@ static struct result with_data(const void *returned, const uint8_t *data, size_t
 }
 
 /* Every byte of a reply's data is the stamp, so the low byte of a LID that was read from it is too. */
-static struct result with_lid(int returned, int lid) { return returned < 0 ? (struct result){ false, 0, 0 } : (struct result){ true, lid & 0xff, lid }; }
+static struct result with_lid(int returned, int lid)
+{
+	return returned < 0 ? (struct result){ false, 0, 0 } : (struct result){ true, lid & 0xff, lid };
+}
 
-static int class_of(const char *line) { return option(line, "class") ? strtol(option(line, "class"), NULL, 0) : IB_VENDOR_OPENIB_SYSSTAT_CLASS; }
+static int class_of(const char *line) { return number_option(line, "class", IB_VENDOR_OPENIB_SYSSTAT_CLASS); }
 static int timeout_of(const char *line) { return number_option(line, "timeout", 0); }
 
 static int method_of(const char *line)
@@ -97,7 +100,8 @@ static struct result call_resolver(const char *line, ib_portid_t *sm)
 	else if (IS("ib_resolve_gid"))
 		returned = ib_resolve_gid_via(&found, gid, sm, timeout, port);
 	else if (IS("ib_resolve_portid_str"))
-		returned = port ? ib_resolve_portid_str_via(&found, "0x9", IB_DEST_GUID, NULL, port) : ib_resolve_portid_str(&found, "0x9", IB_DEST_GUID, NULL);
+		returned = port ? ib_resolve_portid_str_via(&found, "0x9", IB_DEST_GUID, NULL, port) :
+				  ib_resolve_portid_str(&found, "0x9", IB_DEST_GUID, NULL);
 	else
 		abort();
 	return with_lid(returned, found.lid);
@@ -109,9 +113,11 @@ struct result make_call(const char *line)
 	ib_portid_t to = address_of(line);
 	int timeout = timeout_of(line), status;
 	if (IS("smp_query"))
-		return with_data(port ? smp_query_via(data, &to, IB_ATTR_PORT_INFO, 1, timeout, port) : smp_query(data, &to, IB_ATTR_PORT_INFO, 1, timeout), data, 64);
+		return with_data(port ? smp_query_via(data, &to, IB_ATTR_PORT_INFO, 1, timeout, port) :
+					smp_query(data, &to, IB_ATTR_PORT_INFO, 1, timeout), data, 64);
 	if (IS("smp_set"))
-		return with_data(port ? smp_set_via(data, &to, IB_ATTR_PORT_INFO, 1, timeout, port) : smp_set(data, &to, IB_ATTR_PORT_INFO, 1, timeout), data, 64);
+		return with_data(port ? smp_set_via(data, &to, IB_ATTR_PORT_INFO, 1, timeout, port) :
+					smp_set(data, &to, IB_ATTR_PORT_INFO, 1, timeout), data, 64);
 	if (IS("smp_query_status"))
 		return with_data(smp_query_status_via(data, &to, IB_ATTR_NODE_INFO, 0, timeout, &status, port), data, 64);
 	if (IS("smp_set_status"))

@@ -26,7 +26,7 @@ struct slot {
 };
 
 static struct {
-	/* As ibsim: no timers, no matching and no duplicate check. */
+	/* ibsim has no timers, no matching of replies and no duplicate check. */
 	bool is_simulator;
 	bool has_no_notices, notices_an_eighth_late;
 	nanos notice_delay;

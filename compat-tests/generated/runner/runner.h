@@ -16,7 +16,7 @@
 #include <sys/types.h>
 #include <unistd.h>
 
-/* The C library's function, where the runner defines one of the same name. */
+/* Finds glibc's function, where the runner defines one of the same name. */
 #define REAL(name) ({ static __typeof__(name) *found; found ?: (found = (__typeof__(name) *)dlsym(RTLD_NEXT, #name)); })
 
 /* Virtual time, in nanoseconds. */
@@ -27,7 +27,7 @@ typedef int64_t nanos;
 #define SECOND ((nanos)1000000000)
 
 enum { MAD_BYTES = 256, LONG_BYTES = 700, SERVER_CLASS = 0x34, SERVER_OUI = 0x1405 };
-/* Every data byte of a reply or request is the number of the step that caused it. This one is read. */
+/* Every data byte of a reply or request is the number of the step that caused it. The runner reads that stamp here. */
 enum { STAMP_OFFSET = 100 };
 /* The query that a signal handler makes has this number added to that of the step that it interrupts. */
 enum { HANDLER_STEP = 100 };

@@ -26,7 +26,11 @@ static int find_code(struct dl_phdr_info *object, size_t size, void *function)
 	return 0;
 }
 
-/* Only libibmad's instructions count. No program may jump out of malloc or stdio, with either library. */
+/*
+ * Handles each trap, and the SIGUSR1 by which start_stepping gets the flag set. Only libibmad's
+ * instructions count, since no program may jump out of malloc or stdio with either library. SIGALRM
+ * is blocked in here, so it arrives at the interrupted instruction.
+ */
 static void on_trap(int number, siginfo_t *details, void *context)
 {
 	greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
@@ -34,7 +38,6 @@ static void on_trap(int number, siginfo_t *details, void *context)
 	(void)details;
 	if (number == SIGTRAP && instructions_left && code_start <= next && next < code_end && !--instructions_left)
 		raise(SIGALRM);
-	/* SIGUSR1 comes from start_stepping, and SIGALRM is blocked here, so it comes once this handler has returned. */
 	registers[REG_EFL] = instructions_left ? registers[REG_EFL] | TRAP_FLAG : registers[REG_EFL] & ~TRAP_FLAG;
 }
 

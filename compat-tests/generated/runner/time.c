@@ -170,7 +170,7 @@ long syscall(long number, ...)
 	return failure(wait_for(-1, timeout) == INTERRUPTED ? EINTR : ETIMEDOUT);
 }
 
-/* A mutex that is locked already stays so for the same reason. */
+/* With one thread, nothing releases a mutex that is locked already. */
 int pthread_mutex_lock(pthread_mutex_t *mutex)
 {
 	if (!current.number)
