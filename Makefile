@@ -55,7 +55,7 @@ include $(sort $(wildcard make/*.mk))
 # A rule with prerequisites, so that `sudo make install` after `make` needs no cargo.
 # The pattern tells make that one run gives both files. CRATE_FLAGS go to rustc for the C layer alone.
 %/libibmad.so %/libibmad.a: $(SOURCES)
-	scripts/with-release-flags.sh $(CARGO) rustc --release --locked --lib --crate-type cdylib,staticlib -- $(CRATE_FLAGS)
+	scripts/with-release-flags.sh $(CARGO) rustc --release --locked -p libibmad --lib --crate-type cdylib,staticlib -- $(CRATE_FLAGS)
 	@touch $*/libibmad.so $*/libibmad.a
 
 # One object, in which all but the public names are local, so that it links beside another copy of
@@ -95,7 +95,7 @@ stage:
 		bindir=$(STAGE)/bin mandir=$(STAGE)/share/man
 
 headers:
-	UPDATE_HEADERS=1 $(CARGO) test --locked headers
+	UPDATE_HEADERS=1 $(CARGO) test --locked -p libibmad headers
 
 demo:
 	@scripts/need-packages.sh $(BUILD_PACKAGES) $(FABRIC_PACKAGES)
@@ -105,7 +105,7 @@ demo:
 # Most steps use one core. The first two lanes install and build what the next two share.
 test:
 	@scripts/need-packages.sh $(BUILD_PACKAGES) $(FABRIC_PACKAGES) $(TEST_PACKAGES) $(PACKAGING_TEST_PACKAGES)
-	@PROCESSORS='$(CI_PROCESSORS)' $(LANES) 'stage lint licences' cross-tools
+	@PROCESSORS='$(CI_PROCESSORS)' $(LANES) 'stage lint licences' 'cross-tools stage-exporter'
 	@PROCESSORS='$(CI_PROCESSORS)' $(LANES) main-tests 'unit-tests package-tests cross-tests old-glibc-tests'
 
 # For everyday use.

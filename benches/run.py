@@ -11,6 +11,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import discovery
+import exporter
 from beds.costs import blocking_query_program, query_costs, two_library_program
 from beds.fabric import simulated_fabric
 from beds.guest import booted
@@ -141,6 +143,7 @@ def ibsim() -> None:
 
 def main() -> None:
     parts = {part.__name__: part for part in (calls, query, size, start, dead, sweep, queue, server, tables, guest, adapter, ibsim)}
+    parts |= {"discovery": discovery.main, "exporter": exporter.main}
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
     print(f"{OURS.path}\nagainst {REFERENCE.path}\non {os.cpu_count()} cores of {''.join(processor)}; no real adapter is used")
     if not rdma_core_65():

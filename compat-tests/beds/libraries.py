@@ -64,7 +64,7 @@ def program(source: str | Path, *libraries: Word) -> Path:
 
 
 def example(name: str) -> Path:
-    discovers = "counters.h" in (ROOT / f"examples/{name}.c").read_text()
+    discovers = "-libnetdisc" in (ROOT / f"examples/{name}.c").read_text()
     return program(ROOT / f"examples/{name}.c", *(["-libnetdisc"] if discovers else []))
 
 
