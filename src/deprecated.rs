@@ -43,8 +43,10 @@ pub unsafe extern "C" fn madrpc_init(
 ) {
     // SAFETY: `mgmt_classes` is null or holds `num_classes` classes.
     let opening = unsafe { Opening::new(dev_name.get(), dev_port, mgmt_classes, num_classes) };
-    let port = frame::run(|| opening.single()).unwrap_or_else(|failed| opening.exit(failed));
-    GLOBAL.set(io_entry(|| Ok(OwnedHandle::new(port))));
+    let opened = frame::run(|| opening.single().map(OwnedHandle::new));
+    GLOBAL.set(opened.unwrap_or_else(|failed| opening.exit(failed)));
+    // As after any open, a capture that has failed is reported, and errno is left 0.
+    io_entry(|| Ok(()))
 }
 
 /// Makes the library copy the next request that is sent on any port to `madbuf`.

@@ -11,14 +11,16 @@
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
-use std::ptr::{self, null_mut};
+use std::ptr;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
 use ibmad_engine::process::FrameId;
 use ibmad_engine::umad::without_cancellation;
 
-/// No call owns more than this: a pair of ports and its struct, or a port, a queue and a reply.
+/// No call owns more objects than this: a pair of ports and its struct, or a server's two counts
+/// and a request, and the lock of `stderr` besides.
 const MOST_OWNED: usize = 4;
 
 /// The kernel kills a thread that causes one of these while it is blocked.
@@ -35,34 +37,26 @@ type Slot = Cell<Option<(*mut (), Release)>>;
 struct Frame {
     /// The signals that the program has blocked.
     programs_mask: Cell<SigSet>,
-    /// While this is true, signals are blocked, and so this frame's call is the code that runs.
-    is_running: Cell<bool>,
+    /// While cancellation is switched off for an open, this is the state that the program had set.
+    programs_cancel_state: Cell<Option<c_int>>,
     is_interruptible: bool,
     owned: [Slot; MOST_OWNED],
 }
 
-/// `struct _pthread_cleanup_buffer` of `<pthread.h>`.
-#[repr(C)]
-struct CleanupBuffer {
-    routine: *const c_void,
-    argument: *mut c_void,
-    cancel_type: c_int,
-    previous: *const CleanupBuffer,
-}
+/// Room for the `struct _pthread_cleanup_buffer` of `<pthread.h>`: three pointers and an `int`.
+type CleanupBuffer = MaybeUninit<[*mut c_void; 4]>;
 
-type CleanupRoutine = unsafe extern "C" fn(*mut c_void);
+const PTHREAD_CANCEL_DISABLE: c_int = 1;
 
 unsafe extern "C" {
     fn _pthread_cleanup_push(
         buffer: *mut CleanupBuffer,
-        routine: CleanupRoutine,
+        routine: unsafe extern "C" fn(*mut c_void),
         argument: *mut c_void,
     );
     fn _pthread_cleanup_pop(buffer: *mut CleanupBuffer, execute: c_int);
+    safe fn pthread_setcancelstate(state: c_int, old: &mut c_int) -> c_int;
 }
-
-/// The chain is searched for this very pointer, since a function may have several addresses.
-static CLEAN_UP: CleanupRoutine = clean_up;
 
 /// Runs the body of a call that signals and cancellation may interrupt while it waits.
 pub fn run<R>(body: impl FnOnce() -> R) -> R {
@@ -74,6 +68,20 @@ pub fn run_to_the_end<R>(body: impl FnOnce() -> R) -> R {
     call_through(body, |body| in_frame(false, &mut || without_cancellation(&mut *body)))
 }
 
+/// Runs the opening of a port, within a frame. Signals stay open, since libibumad may wait for a
+/// simulator without end, and no other thread knows the port yet. Cancellation is switched off,
+/// since the steps pass cancellation points while they hold descriptors and memory.
+pub fn while_opening<R>(work: impl FnOnce() -> R) -> R {
+    call_through(work, |work| {
+        let mut state = 0;
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut state);
+        with_running(|frame| frame.programs_cancel_state.set(Some(state)));
+        with_signals(work);
+        with_running(|frame| frame.programs_cancel_state.take());
+        pthread_setcancelstate(state, &mut 0);
+    })
+}
+
 /// Lets a function that is not generic run `body`, so that the library has one copy of it.
 fn call_through<R>(body: impl FnOnce() -> R, runner: fn(&mut dyn FnMut())) -> R {
     let (mut body, mut result) = (Some(body), None);
@@ -83,30 +91,28 @@ fn call_through<R>(body: impl FnOnce() -> R, runner: fn(&mut dyn FnMut())) -> R 
 
 #[inline(never)]
 fn in_frame(is_interruptible: bool, body: &mut dyn FnMut()) {
-    let programs_mask = block_signals();
     if with_running(|_| ()).is_some() {
         return body();
     }
     let frame = Frame {
-        programs_mask: programs_mask.into(),
-        is_running: true.into(),
+        programs_mask: SigSet::empty().into(),
+        programs_cancel_state: None.into(),
         is_interruptible,
         owned: Default::default(),
     };
-    let mut buffer = MaybeUninit::uninit();
+    if !frame.shut_signals_out() {
+        // Without a frame no wait could let signals in, so the call runs with them open.
+        frame.let_signals_in();
+        return body();
+    }
+    let (mut buffer, argument) = (MaybeUninit::uninit(), ptr::from_ref(&frame).cast_mut().cast());
     // SAFETY: the buffer and the frame stay in place until the buffer is popped, or glibc has run it.
-    unsafe {
-        _pthread_cleanup_push(
-            buffer.as_mut_ptr(),
-            CLEAN_UP,
-            ptr::from_ref(&frame).cast_mut().cast(),
-        )
-    };
+    unsafe { _pthread_cleanup_push(&raw mut buffer, clean_up, argument) };
     body();
     // A signal that has been held back arrives here, while the frame still owns the call's result.
     frame.let_signals_in();
     // SAFETY: the buffer is the latest on the chain, since all later ones have been popped or run.
-    unsafe { _pthread_cleanup_pop(buffer.as_mut_ptr(), 0) };
+    unsafe { _pthread_cleanup_pop(&raw mut buffer, 0) };
 }
 
 /// Runs work that may take long with the program's own signal mask. A handler may jump out of it.
@@ -115,8 +121,7 @@ pub fn with_signals(work: &mut dyn FnMut()) {
         frame.is_interruptible.then(|| {
             frame.let_signals_in();
             work();
-            frame.programs_mask.set(block_signals());
-            frame.is_running.set(true);
+            frame.shut_signals_out();
         })
     };
     if with_running(interruptible).flatten().is_none() {
@@ -132,20 +137,18 @@ pub fn current() -> Option<FrameId> {
 /// An object's place on its frame's list.
 pub struct Listing(*const Slot);
 
-/// Has `object` released if the running call never returns.
+/// Has `object` released if the running call never returns. Outside a frame it does nothing.
 ///
 /// # Safety
 /// Until the call returns or the listing is withdrawn, `release` may be called once with `object`
 /// wherever the call can be interrupted.
 pub unsafe fn own(object: *mut (), release: Release) -> Option<Listing> {
     let list = |frame: &Frame| {
-        let slot = frame.owned.iter().find(|slot| slot.get().is_none())?;
-        slot.set(Some((object, release)));
-        Some(Listing(slot))
+        let slot = frame.owned.iter().find(|slot| slot.get().is_none());
+        debug_assert!(slot.is_some(), "the frame has no room");
+        slot.inspect(|slot| slot.set(Some((object, release)))).map(|slot| Listing(slot))
     };
-    let listing = with_running(list).flatten();
-    debug_assert!(listing.is_some(), "the call has no frame, or no room in it");
-    listing
+    with_running(list).flatten()
 }
 
 impl Listing {
@@ -162,9 +165,18 @@ impl Frame {
         FrameId(ptr::from_ref(self).addr())
     }
 
+    #[inline(never)]
     fn let_signals_in(&self) {
-        self.is_running.set(false);
+        set_running(None);
         let _ = self.programs_mask.get().thread_set_mask();
+    }
+
+    /// Like the one above, this is not inlined, so that its copies of the mask take no stack during
+    /// the wait. It fails only when the process is out of keys or of memory.
+    #[inline(never)]
+    fn shut_signals_out(&self) -> bool {
+        self.programs_mask.set(block_signals());
+        set_running(Some(self))
     }
 }
 
@@ -175,21 +187,33 @@ fn block_signals() -> SigSet {
     signals.thread_swap_mask(SigmaskHow::SIG_BLOCK).expect("the arguments are valid")
 }
 
-/// Finds the thread's latest frame on the chain. A thread-local variable would do the same, but
-/// after `dlopen` its first use allocates, and ends the process if that fails.
+/// Returns the key under which each thread has its running frame, which it has only while that
+/// frame blocks signals. A thread-local variable would do the same, but after `dlopen` its first
+/// use allocates, and ends the process if that fails.
+fn key() -> Option<libc::pthread_key_t> {
+    static KEY_PLUS_ONE: AtomicUsize = AtomicUsize::new(0);
+    let mut new = 0;
+    // SAFETY: `new` is a place for the key, which has no destructor and is deleted only if unused.
+    unsafe {
+        if KEY_PLUS_ONE.load(SeqCst) == 0
+            && libc::pthread_key_create(&mut new, None) == 0
+            && KEY_PLUS_ONE.compare_exchange(0, new as usize + 1, SeqCst, SeqCst).is_err()
+        {
+            libc::pthread_key_delete(new);
+        }
+    }
+    KEY_PLUS_ONE.load(SeqCst).checked_sub(1).map(|key| key as _)
+}
+
+fn set_running(frame: Option<&Frame>) -> bool {
+    let frame = frame.map_or(ptr::null(), ptr::from_ref);
+    // SAFETY: the key has been created.
+    key().is_some_and(|key| unsafe { libc::pthread_setspecific(key, frame.cast()) } == 0)
+}
+
 fn with_running<R>(work: impl FnOnce(&Frame) -> R) -> Option<R> {
-    extern "C" fn nothing(_: *mut c_void) {}
-    let mut probe = MaybeUninit::uninit();
-    // SAFETY: the probe is popped while it is in place. Every buffer on the chain belongs to a call
-    // that is still under way, and one with our routine has a frame as its argument.
-    let frame = unsafe {
-        _pthread_cleanup_push(probe.as_mut_ptr(), nothing, null_mut());
-        _pthread_cleanup_pop(probe.as_mut_ptr(), 0);
-        let latest = (*probe.as_ptr()).previous;
-        let mut chain = std::iter::successors(latest.as_ref(), |buffer| buffer.previous.as_ref());
-        &*chain.find(|buffer| buffer.routine == CLEAN_UP as *const c_void)?.argument.cast::<Frame>()
-    };
-    frame.is_running.get().then(|| work(frame))
+    // SAFETY: the key's value is null, or a frame of this thread that clears it before it ends.
+    unsafe { libc::pthread_getspecific(key()?).cast::<Frame>().as_ref() }.map(work)
 }
 
 /// glibc calls this before it discards the frame. A second jump can make it call this again.
@@ -201,13 +225,15 @@ unsafe extern "C" fn clean_up(frame: *mut c_void) {
     // SAFETY: the frame is still in place.
     let frame = unsafe { &*frame.cast::<Frame>() };
     // A thread that is cancelled outside a wait gets its own mask back for its cleanup handlers.
-    let mask = if frame.is_running.replace(false) { frame.programs_mask.get() } else { mask };
+    let mask = with_running(|running| running.programs_mask.get()).unwrap_or(mask);
+    set_running(None);
     without_cancellation(|| {
         for (object, release) in frame.owned.iter().rev().filter_map(Cell::take) {
             // SAFETY: the object is listed, so its call still owned it, and it is released only once.
             unsafe { release(object, frame.id()) };
         }
     });
+    frame.programs_cancel_state.take().map(|state| pthread_setcancelstate(state, &mut 0));
     let _ = mask.thread_set_mask();
 }
 
@@ -231,6 +257,7 @@ mod tests {
         assert_eq!(run(|| [blocked(), while_waiting(blocked), blocked()]), [shut, open, shut]);
         assert_eq!(run(|| run(|| while_waiting(blocked))), open);
         assert_eq!(run_to_the_end(|| run(|| while_waiting(blocked))), shut);
+        assert_eq!(run(|| [while_opening(blocked), blocked()]), [open, shut]);
         assert_eq!(blocked(), open);
     }
 

@@ -21,6 +21,9 @@ pub static SHOW_ERRORS: AtomicBool = AtomicBool::new(false);
 unsafe extern "C" {
     static stderr: *mut libc::FILE;
     pub static stdout: *mut libc::FILE;
+    fn ftrylockfile(stream: *mut libc::FILE) -> c_int;
+    fn funlockfile(stream: *mut libc::FILE);
+    fn fputs_unlocked(text: *const c_char, stream: *mut libc::FILE) -> c_int;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -92,16 +95,35 @@ pub fn line(level: Level, tag: &str, message: fmt::Arguments) {
         });
         text.push(if function.is_none() { "\n" } else { "" });
     });
-    // A full pipe or the program's function may take any time, and must not hold up its signals.
-    frame::with_signals(&mut || match function {
-        // With `fprintf`, glibc would take 8 KB of stack on an unbuffered stream.
-        // SAFETY: the line is terminated, and `stderr` is always a stream.
-        None => _ = unsafe { libc::fputs(line.as_ptr(), stderr) },
-        Some(function) => unless_nested_twice(line.as_ptr().addr(), || {
+    match function {
+        // SAFETY: a `Line` is terminated.
+        None => frame::run(|| unsafe { print(line.as_ptr()) }),
+        // The program's function may take any time, and must not hold up its signals.
+        Some(function) => frame::with_signals(&mut || {
             // SAFETY: `set_handler` got this function with this context, for any thread to call.
-            unsafe { function(context, level.priority(), line.as_ptr()) }
+            let call = || unsafe { function(context, level.priority(), line.as_ptr()) };
+            unless_nested_twice(line.as_ptr().addr(), call)
         }),
-    })
+    }
+}
+
+/// Writes to `stderr` with signals open, since a pipe may be full. `fprintf` would unlock the stream
+/// after a jump by itself, but glibc takes 8 KB of stack for it on an unbuffered stream.
+///
+/// # Safety
+/// `line` is terminated.
+unsafe fn print(line: *const c_char) {
+    // SAFETY: `stderr` is always a stream. Its lock is listed just while this thread holds it.
+    unsafe {
+        let stream = stderr;
+        if ftrylockfile(stream) != 0 {
+            return frame::with_signals(&mut || _ = libc::fputs(line, stream));
+        }
+        let listing = frame::own(stream.cast(), |stream, _| funlockfile(stream.cast()));
+        frame::with_signals(&mut || _ = fputs_unlocked(line, stream));
+        listing.inspect(|listing| listing.withdraw());
+        funlockfile(stream);
+    }
 }
 
 /// A handler whose own calls fail must not recurse without end. A count would stay up after a

@@ -182,6 +182,16 @@ SCENARIO(ours_a_lost_packet_costs_no_failure_though_the_notice_is_late)
 			CHECK(request(classes[i], IB_MAD_METHOD_GET, 0x11, 10 << i % 4) && !errno && sends == answered_try);
 }
 
+SCENARIO(ours_the_struct_of_a_call_that_was_repeated_can_be_sent_again)
+{
+	ib_rpc_t rpc = { .mgtclass = IB_SA_CLASS, .method = IB_MAD_METHOD_GET, .timeout = 20 };
+	fake.notice_delay_ms = 60000;
+	fake.fabric = answer_one_try;
+	answered_try = 2;
+	CHECK(mad_rpc(port, &rpc, LID(9), NULL, &rpc.mask));
+	EQUAL(mad_send_via(&rpc, LID(9), NULL, NULL, port), 0);
+}
+
 static void expect_whole_tries(int class, int tries)
 {
 	FAILS(ask(class, 60), false, ETIMEDOUT);

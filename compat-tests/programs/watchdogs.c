@@ -223,6 +223,43 @@ SCENARIO(ours_a_close_leaves_the_descriptor_to_a_call_that_is_held_up)
 	EQUAL(fake_open_ports(), 0);
 }
 
+static int registrations;
+
+static void signal_in_the_open(const char *call)
+{
+	if (!strncmp(call, "open", 4))
+		raise(SIGALRM);
+	registrations += !strncmp(call, "register", 8);
+}
+
+/* Under a simulator that is not running, an open never ends by itself. */
+SCENARIO(a_signal_ends_an_open_and_the_thread_can_still_be_cancelled)
+{
+	int state;
+	signal(SIGALRM, jump);
+	fake.on_call = signal_in_the_open;
+	if (!sigsetjmp(escape, 1))
+		open_port();
+	/* The jump came from inside libibumad, before any agent was registered. */
+	CHECK(!registrations && !pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, &state) && state == PTHREAD_CANCEL_ENABLE);
+}
+
+static void *lock_stderr(void *unused)
+{
+	EQUAL(ftrylockfile(stderr), 0);
+	return unused;
+}
+
+static void warn_without_end(void) { pma_query_via((uint8_t[192]){ 0 }, &(ib_portid_t){ .lid = -1 }, 1, 0, 0x12, port); }
+
+SCENARIO(a_jump_out_of_a_warning_leaves_stderr_unlocked)
+{
+	int full[2];
+	CHECK(!pipe(full) && dup2(full[1], STDERR_FILENO) >= 0);
+	leave_by_a_jump(warn_without_end, 900000);
+	pthread_join(spawn(lock_stderr, NULL), NULL);
+}
+
 static void ask_by_hand(void) { EQUAL(mad_send_via(&(ib_rpc_t){ .mgtclass = IB_PERFORMANCE_CLASS, .method = 1 }, LID(LIVE), NULL, NULL, port), 0); }
 
 static uint32_t tid_in_a_child(void (*call)(void))

@@ -130,7 +130,7 @@ impl UmadPtr {
     }
 }
 
-/// Returns zeroed memory for the result of a call that has a frame, and can no longer fail. It comes
+/// Returns zeroed memory for the result of a call that can no longer fail. It comes
 /// from `calloc`, because programs pass it to `free`, as libibumad's `umad_free` does.
 pub fn allocate_result(size: usize) -> Result<*mut c_void> {
     // SAFETY: calloc has no precondition, and nothing else owns its block until the call returns it.

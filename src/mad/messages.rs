@@ -5,7 +5,7 @@
 use std::ffi::{c_int, c_void};
 
 use crate::boundary::{
-    Handle, In, Port, Ptr, RmppHeader, RpcPtr, UmadPtr, io_entry, port_entry, required,
+    Handle, In, Port, Ptr, RmppHeader, RpcPtr, UmadPtr, entry, io_entry, required,
 };
 use crate::log::{Cause, say};
 use ibmad_engine::address::PortId;
@@ -102,7 +102,7 @@ pub extern "C" fn mad_respond_via(
 /// Returns a zeroed libibumad buffer for one MAD, or NULL with ENOMEM.
 #[unsafe(no_mangle)]
 pub extern "C" fn mad_alloc() -> *mut c_void {
-    port_entry(|| UmadPtr::NULL.or_allocate().map(UmadPtr::start))
+    entry(|| UmadPtr::NULL.or_allocate().map(UmadPtr::start))
 }
 
 /// Frees a buffer from mad_alloc(), mad_receive_via() or umad_alloc(); NULL is ignored.

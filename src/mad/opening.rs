@@ -1,7 +1,6 @@
 //! The steps of opening a port, with the warning that each failure has always had.
 //!
-//! They pass cancellation points with descriptors and memory in their hands, so a thread is not
-//! cancelled in them. Some are not inlined, so that only one of them at a time takes stack.
+//! Some are not inlined, so that only one of them at a time takes stack.
 
 use std::ffi::{CStr, c_int};
 
@@ -9,10 +8,10 @@ use super::register::register_client;
 use crate::boundary::{Port, items};
 use crate::log::{Cause, say};
 use crate::process::CProgram;
-use crate::{environment, forks, report};
+use crate::{environment, forks, frame, report};
 use ibmad_engine::error::{Error, Result};
 use ibmad_engine::memory::{Arc, try_arc};
-use ibmad_engine::umad::{self, OpenFailure, PortName, Refusal, Umad, without_cancellation};
+use ibmad_engine::umad::{self, OpenFailure, PortName, Refusal, Umad};
 use ibmad_engine::wire::Class;
 
 const TOO_MANY_CLASSES: c_int = 256;
@@ -62,7 +61,7 @@ impl Opening<'_> {
     }
 
     pub fn single(&self) -> Result<Arc<Port>, FailedStep> {
-        without_cancellation(|| {
+        frame::while_opening(|| {
             let classes = self.prepare()?;
             let port = open(&self.name).map_err(|refusal| FailedStep::at_device(false, refusal))?;
             classes.iter().try_for_each(|&class| add_client(&port, class))?;
@@ -72,7 +71,7 @@ impl Opening<'_> {
 
     /// Opens the SMI half and the GSI half.
     pub fn pair(&self, needs_smi: bool) -> Result<[Half; 2], FailedStep> {
-        without_cancellation(|| {
+        frame::while_opening(|| {
             let classes = self.prepare()?;
             let [smi, gsi] = self
                 .open_halves(needs_smi)
@@ -135,7 +134,7 @@ impl Opening<'_> {
             }
             OpenStep::Client(_) | OpenStep::Classes(_) => None,
         };
-        without_cancellation(|| failure().inspect(|it| say!(Warning, "libibmad", "{it}")));
+        frame::while_opening(|| failure().inspect(|it| say!(Warning, "libibmad", "{it}")));
     }
 
     #[inline(never)]

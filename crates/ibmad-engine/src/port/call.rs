@@ -114,7 +114,8 @@ impl<T: Transport> Port<T> {
         self.settings.tries_if_set().is_some() && !self.gets_whole_tries(&packet).unwrap()
     }
 
-    /// Feeds a transaction until it ends. `tid` gets the first TID that it goes out under.
+    /// Feeds a transaction until it ends. `tid` gets the TID of the try that was answered, or else
+    /// that of the first: the kernel refuses the TID of an unanswered try until its notice.
     pub(super) fn run(
         &self,
         call: &mut BlockingCall,
@@ -129,6 +130,9 @@ impl<T: Transport> Port<T> {
                 ended => break ended.err(),
             }
         };
+        if error.is_none() && call.packet.mad.tid() as u32 != *tid as u32 {
+            *tid = (call.packet.mad.tid() as u32).into();
+        }
         let (thread, transaction) = (caller.thread, &mut *call.transaction);
         if transaction.tries().made() > 1 || !matches!(error, None | Some(Error::Status(_))) {
             caller.state().callers.last_to_leave_packets = Some(thread);

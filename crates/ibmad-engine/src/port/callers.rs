@@ -17,7 +17,7 @@ pub const WAKERS: usize = u16::BITS as usize;
 /// There is always room for this many calls, so that a few threads allocate nothing.
 const FEW_CALLS: usize = 4;
 /// Nothing can wake a thread that polls the device, since ibsim ignores a second descriptor (`poll`
-/// in its `umad2sim.c`). So it looks up this often for what other threads have done.
+/// in its `umad2sim.c`). So it wakes this often, to see what other threads have done.
 const POLL_ALONE: Micros = 250 * MILLISECOND;
 const POLL_SHARED: Micros = 20 * MILLISECOND;
 /// How long the port counts as shared after two threads have met on it.
@@ -232,7 +232,7 @@ impl Callers {
         }
     }
 
-    /// Says whether another thread waits at this mailbox, and has it look up soon if so.
+    /// Says whether another thread waits at this mailbox, and has it wake soon if so.
     pub fn alert_waiters(&mut self, mailbox: MailboxId, thread: ThreadId) -> bool {
         let mut others = self.records.iter().filter(|call| call.thread != thread);
         let Some(end) = others.find_map(|call| call.wait_end.filter(|_| call.mailbox == mailbox))

@@ -73,7 +73,7 @@ impl<T: Transport> Dispatcher<T> {
         let now = self.transport.recently();
         let mut state = self.state.lock();
         state.demux.notice_fork(process::first_tid);
-        // An earlier call that had its frame in this place has gone, even if nobody has said so.
+        // A record with this frame's address is of a call that was left without its cleanup.
         frame.inspect(|&frame| state.abandon_calls(now, frame));
         let own = match mailbox {
             Some(mailbox) => Ok(mailbox),
@@ -315,11 +315,11 @@ impl<T: Transport> Caller<'_, T> {
     /// Finds the owner of a packet that has been read, and delivers it if that is another call.
     fn sort(&mut self, packet: &mut Packet) -> Result<Arrival> {
         let (own, now, demux) = (self.mailbox, self.now, &mut self.state().demux);
-        let is_long_reply = demux.is_new_long_reply(packet);
+        let is_long_reply = demux.is_new_long_reply(now, packet);
         let is_unread = packet.is_long() && packet.long.is_empty();
         if is_long_reply && is_unread && own == UNCLAIMED {
             let _ = demux.sort(packet);
-            demux.left_in_device = Some(TidKey::of(&packet.mad));
+            demux.left_in_device = Some((TidKey::of(&packet.mad), now));
             return Ok(Arrival::LeftInDevice);
         }
         demux.left_in_device = None;

@@ -16,9 +16,10 @@ use crate::time::{self, MILLISECOND, Micros, Time};
 use crate::transport::Transport;
 use crate::wire::Packet;
 
-/// An event loop's longest wait: while a call of its own may read its packets, and once another
-/// thread has read the port. The descriptor says nothing of a packet that has been read.
+/// The longest wait of an event loop that has requests in flight. A blocking call of the same thread
+/// may read their replies, and the descriptor says nothing of a packet that has been read.
 const LONGEST_POLL: Micros = 100 * MILLISECOND;
+/// The longest wait of an event loop once another thread has read the port, for the same reason.
 const LONGEST_SHARED_POLL: Micros = 10 * MILLISECOND;
 const PAUSE_FOR_READER: Duration = Duration::from_micros(100);
 /// How many packets are read before the program gets its turn, besides those that are awaited.
@@ -27,9 +28,9 @@ const READ_AHEAD: usize = 64;
 pub struct Driver<T: Transport, M: Machine> {
     pub port: Arc<Port<T>>,
     mailbox: MailboxId,
-    /// The call that opened it.
+    /// The call that opened the queue or server.
     opened: CallId,
-    /// None once closed. It is locked only under the port's lock.
+    /// This is empty once the queue or server is closed. It is locked only under the port's lock.
     machine: Mutex<Option<M>>,
 }
 
@@ -56,7 +57,7 @@ impl<T: Transport, M: Machine> Driver<T, M> {
         Ok(work(self.machine.lock().as_mut().ok_or(Error::Closed)?, &mut port))
     }
 
-    /// Says whether another thread is inside [`Self::next`], and has it look up soon if so.
+    /// Says whether another thread is inside [`Self::next`], and has it wake soon if so.
     pub fn alert_waiters(&self, caller: &mut Caller<T>) -> bool {
         let thread = caller.thread;
         caller.state().callers.alert_waiters(self.mailbox, thread)
@@ -125,13 +126,15 @@ impl<T: Transport, M: Machine> Driver<T, M> {
                 }
                 continue;
             }
-            // Only after a read: a late packet would keep an event loop's descriptor readable.
+            // The wait ends only after a read, or a late packet would keep an event loop's descriptor
+            // readable.
             if has_read_enough && (ready.is_finished || caller.now >= deadline) {
                 self.give_way(&mut caller);
                 return Err(if ready.is_finished { Error::NothingLeft } else { Error::NotYet });
             }
 
-            // Of many replies one has most likely come, and a read that does not wait needs no poll.
+            // With many requests in flight a reply has most likely come, so the first read does not
+            // wait, which saves the poll.
             let may_wait = !ready.has_item && !ready.is_finished && (is_drained || ready.load <= 1);
             let arrived =
                 caller.receive(&mut packet, timer, if may_wait { deadline } else { Time::AT_ONCE });
@@ -164,7 +167,7 @@ impl<T: Transport, M: Machine> Driver<T, M> {
         }
     }
 
-    /// How long an event loop may poll the port before it calls [`Self::next`].
+    /// Returns how long an event loop may poll the port before it calls [`Self::next`].
     pub fn timeout(&self) -> Result<i32> {
         let mut caller = self.enter()?;
         let (now, thread) = (caller.read_clock(), caller.thread);
@@ -187,7 +190,7 @@ impl<T: Transport, M: Machine> Driver<T, M> {
         Ok(end.poll_timeout(now))
     }
 
-    /// Ends the work. A thread inside [`Self::next`] gets `Error::Closed` when it next looks up.
+    /// Ends the work. A thread inside [`Self::next`] gets `Error::Closed` when it next wakes.
     pub fn close(&self) -> Option<M> {
         let mut caller = self.enter().ok()?;
         let mut machine = self.machine.lock().take()?;

@@ -28,10 +28,9 @@ impl<T: Transport> Port<T> {
         self.tell(Event::Posting(&packet));
         let mut caller = self.dispatcher.enter(Some(UNCLAIMED))?;
         // If the program has read the last long reply, the next may have the same TID.
-        if caller.state().demux.left_in_device.is_some()
-            && !caller.unlocked(|| self.transport().is_readable())
-        {
-            caller.state().demux.left_in_device = None;
+        if let Some((key, _)) = caller.state().demux.left_in_device {
+            let is_unread = caller.unlocked(|| self.transport().is_readable());
+            caller.state().demux.left_in_device = is_unread.then_some((key, caller.now));
         }
         if !packet.mad.is_response() {
             let (port, key) = (caller.port(), TidKey::of(&packet.mad));

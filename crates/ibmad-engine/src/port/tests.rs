@@ -350,8 +350,11 @@ fn a_long_reply_is_left_for_the_program_once() {
         assert_eq!(port.next(-1), Err(Error::MoreThanOneMad));
         assert_eq!(port.transport().readable.lock().pop_front().map(|it| it.len), Some(999));
     }
-    post_for_long_reply();
+    // The program asks again through libibumad, once the kernel has forgotten the last transfer.
+    port.transport().now.fetch_add(11 * time::SECOND, Relaxed);
+    port.make_readable(packet(0x81, 5, 999));
     assert_eq!(port.next(-1), Err(Error::MoreThanOneMad));
+    port.transport().now.fetch_add(11 * time::SECOND, Relaxed);
     port.post(1, 6);
     assert_eq!(port.next(-1), Ok((0x81, 6, false)));
 

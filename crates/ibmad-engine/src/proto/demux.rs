@@ -13,11 +13,14 @@ use crate::counter::Counter;
 use crate::error::Result;
 use crate::memory::{Id, Slab};
 use crate::process::{Forks, Process, Stateless, TidOrigin};
-use crate::time::Time;
+use crate::time::{Micros, SECOND, Time};
 use crate::wire::{BaseVersion, COMMON_HEADER, Class, Packet, Served};
 
 /// How many packets a mailbox holds, besides those that its owner has asked for.
 pub const MAILBOX_LIMIT: usize = 4096;
+/// For this long after a transfer the kernel swallows another under the same TID (`complete_rmpp` in
+/// Linux's `mad_rmpp.c`), so a long reply that is seen again within it is the same one.
+const SAME_TRANSFER: Micros = 10 * SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MailboxId(Id);
@@ -67,8 +70,9 @@ pub struct Demux {
     retired: RetiredTids,
     posted: PostedRequests,
     subscriptions: Vec<Subscription>,
-    /// The long reply that the program has been told to read with libibumad.
-    pub left_in_device: Option<TidKey>,
+    /// The long reply that the program has been told to read with libibumad, and when it was last
+    /// known to be unread.
+    pub left_in_device: Option<(TidKey, Time)>,
     process: &'static dyn Process,
     forks_at_open: Forks,
     /// The value of [`Forks::as_child`] when the TIDs last started afresh.
@@ -246,12 +250,14 @@ impl Demux {
 
     /// Says whether this is a reply to the program that is too long for `mad_receive_via`, and that
     /// the program has not been told of.
-    pub fn is_new_long_reply(&self, packet: &Packet) -> bool {
+    pub fn is_new_long_reply(&self, now: Time, packet: &Packet) -> bool {
         let key = TidKey::of(&packet.mad);
         packet.is_long()
             && packet.mad.base_version() == BaseVersion::InfiniBand
             && packet.mad.is_response()
-            && self.left_in_device != Some(key)
+            && self
+                .left_in_device
+                .is_none_or(|(left, since)| left != key || now - since > SAME_TRANSFER)
             && self.claims.owner(key).is_none()
             && !self.is_stale(key)
     }

@@ -191,10 +191,11 @@ impl Tries {
                 let since = short.since.max(Time(now - Time(MILLISECOND))).min(now);
                 let remaining =
                     *short.end.get_or_insert(since + self.policy.time_for_short_tries()) - now;
-                let share = remaining / Micros::from(short.left);
-                // The kernel drops a reply that comes after its own timeout, so a very short try
-                // stays open there while the next is out. Any other is over before the call is,
-                // so that its notice is not left for the program.
+                // A try that goes out gets at least one poll, of a millisecond.
+                let share = (remaining / Micros::from(short.left)).max(1);
+                // The kernel drops a reply that comes after its own timeout, so a try with less than
+                // a tick stays open there while the next is out. A longer try ends there with its
+                // share, so that its notice is read during the call and is not left for the program.
                 let in_kernel = if share < TIMER_TICK { remaining } else { share };
                 self.timeout_ms = in_kernel.div_ceil(MILLISECOND).max(1) as i32;
                 share
