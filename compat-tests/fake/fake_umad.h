@@ -61,7 +61,8 @@ extern struct fake_settings {
 	bool answers_own_node_info;                     /* on InfiniBand too, without fake.fabric */
 	bool notices_an_eighth_late;                    /* the worst that the kernel's timer wheel does */
 	/*
-	 * An SA agent has 16 sends waiting for a reply and an SMP agent 128; more are kept back with no
+	 * Two traits of the newer guest kernel. The first is the flow control of Linux 6.17 and later:
+	 * an SA agent has 16 sends waiting for a reply and an SMP agent 128; more are kept back with no
 	 * timer. A send without a timeout stays in the duplicate check until it completes.
 	 */
 	bool linux_7_3;

@@ -1,4 +1,4 @@
-/* On the fake: Linux 7.3, and hosts with several adapters. */
+/* On the fake: kernels with flow control, which came in Linux 6.17, and hosts with several adapters. */
 #include "two_devices.h"
 
 #include "fake_umad.h"

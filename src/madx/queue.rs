@@ -3,6 +3,9 @@
 //! Submitting copies its arguments and never waits. Every accepted request yields exactly one
 //! reply, with its `tag`, in order of completion. Queues, servers and blocking calls may share a
 //! port, from any number of threads.
+//!
+//! For one destination and class, a write waits until the earlier requests have ended, and later
+//! ones wait for it.
 
 use std::ffi::{c_int, c_uint, c_void};
 

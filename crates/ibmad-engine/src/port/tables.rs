@@ -20,12 +20,14 @@ impl<T: Transport> Queue<T> {
         if self.port().agent(Class::SA) == Agent::NONE {
             return Err(Error::Invalid);
         }
-        let (request, data) = query.request()?;
         if let Some(mut to) = sa.copied() {
+            let (request, data) = query.request()?;
             to.default_to_qp1();
             return self.submit(&request, &to, &data, tag).map(|()| None);
         }
-        let sm = match self.port().subnet_manager() {
+        // The look-up may wait, and so comes before anything is allocated.
+        let (found, (request, data)) = (self.port().subnet_manager(), query.request()?);
+        let sm = match found {
             Ok(sm) => sm,
             Err(error) => return self.accept_failed(error, tag).map(|()| None),
         };
@@ -43,15 +45,15 @@ impl<T: Transport> Queue<T> {
         prepare: impl Fn() -> Result<S>,
     ) -> Result<(S, Completion)> {
         let asked = self.submit_sa_table(sa, query, 0)?;
-        let first = self.next(-1, &prepare)?;
-        let timed_out = first.1.outcome.as_ref().is_err_and(|error| error.is_timeout());
-        match asked.filter(|_| timed_out) {
-            Some(old) if self.port().subnet_manager().is_ok_and(|new| new != old) => {
-                drop(first);
-                self.submit_sa_table(None, query, 0)?;
-                self.next(-1, prepare)
-            }
-            _ => Ok(first),
+        let (prepared, first) = self.next(-1, &prepare)?;
+        let timed_out = first.outcome.as_ref().is_err_and(|error| error.is_timeout());
+        let Some(old) = asked.filter(|_| timed_out) else { return Ok((prepared, first)) };
+        // The look-up may wait, and a signal handler may jump out of a wait.
+        drop(prepared);
+        if self.port().subnet_manager().is_ok_and(|new| new != old) {
+            self.submit_sa_table(None, query, 0)?;
+            return self.next(-1, prepare);
         }
+        Ok((prepare()?, first))
     }
 }

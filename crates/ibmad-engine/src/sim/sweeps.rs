@@ -159,25 +159,24 @@ fn from_the_second_sweep_on_dead_nodes_hardly_delay_the_live_ones() {
 }
 
 #[test]
-fn the_smp_window_holds_across_cancels_and_known_dead_nodes_get_half_of_it() {
+fn the_smp_window_holds_across_cancels_and_known_dead_nodes_get_a_quarter_of_it() {
     let mut daemon = Daemon::new(Options::default());
     daemon.switch_off(FABRIC..FABRIC + 20);
     let sweeps = [(); 12].map(|()| daemon.scrape(Class::SMP, FABRIC..FABRIC + 200));
     assert_eq!(daemon.network.with(|world| world.trace.peaks.smps), 8);
     let last = &sweeps[11];
-    let half = Options { smp_window: 4, ..Options::default() };
-    let in_half_the_window = Daemon::new(half).sweep(Class::SMP, FABRIC..FABRIC + 180).took;
-    assert!(last.answered == 180 && 20 * last.last_answer < 21 * in_half_the_window, "{last:?}");
-    assert_eq!(last.sends.len(), 180 + 4);
+    assert!(last.answered == 180 && last.last_answer < 30 * MILLISECOND, "{last:?}");
+    assert_eq!(last.sends.len(), 180 + 2);
 }
 
 #[test]
-fn known_dead_nodes_come_last_and_get_half_of_the_smp_window() {
+fn after_a_whole_sweep_known_dead_nodes_get_three_quarters_of_the_smp_window() {
     let mut daemon = Daemon::new(Options::default());
+    daemon.scrape(Class::SMP, FABRIC..FABRIC + 2);
     daemon.sweep(Class::SMP, DEAD..DEAD + 20);
     let sweep = daemon.sweep(Class::SMP, (DEAD..DEAD + 20).chain([HEALTHY]));
-    assert_eq!((sweep.first_burst()[0], sweep.first_burst().len()), (HEALTHY, 1 + 3));
-    assert_eq!(sweep.sends.iter().filter(|send| send.0 < SECOND).count(), 1 + 4);
+    assert_eq!((sweep.first_burst()[0], sweep.first_burst().len()), (HEALTHY, 1 + 5));
+    assert_eq!(sweep.sends.iter().filter(|send| send.0 < SECOND).count(), 1 + 6);
     assert_eq!((sweep.answered, sweep.count(Error::Silence)), (1, 20));
 }
 

@@ -10,6 +10,8 @@
 pub struct Direction {
     /// Whether sweeps begin at the list's far end.
     starts_at_far_end: bool,
+    /// Whether the last sweep was cancelled, rather than run to its end.
+    was_cancelled: bool,
     /// How many requests to live destinations have begun in this sweep.
     begun: usize,
     /// How many destinations have fallen silent in this sweep since any answered.
@@ -37,8 +39,12 @@ impl Direction {
     /// Notes a cancel that came while this many live destinations were still waiting for a turn.
     pub fn note_cancel(&mut self, waiting: usize) {
         let was_held_up = self.begun > 0 && waiting > self.begun;
-        *self =
-            Self { starts_at_far_end: self.starts_at_far_end != was_held_up, ..Self::default() };
+        let starts_at_far_end = self.starts_at_far_end != was_held_up;
+        *self = Self { starts_at_far_end, was_cancelled: true, ..Self::default() };
+    }
+
+    pub fn was_cancelled(&self) -> bool {
+        self.was_cancelled
     }
 
     /// Notes that the queue has nothing left. After a sweep that was not cancelled, the next one

@@ -62,9 +62,7 @@ impl Scheduler {
         let retry = work.deferred[qp as usize].front().map(|&id| &work.in_flight[id]);
         // A destination that was silent before its request began stays out of the main window.
         let is_probe = retry.is_none_or(|retry| retry.is_probe);
-        // An SMP to a dead node holds its place for a whole timeout, during which the program may
-        // begin its next sweep. So half of the SMP window is kept for live nodes.
-        if is_probe && qp == Qp::Smi && work.windows.smps() >= options.smp_window.div_ceil(2) {
+        if is_probe && qp == Qp::Smi && work.windows.smps() >= self.smp_places_for_silent() {
             return None;
         }
         let window = [Window::Overdue, Window::Main].into_iter().find(|&window| {
@@ -75,6 +73,15 @@ impl Scheduler {
             Some(_) => Launch::DeferredRetry(qp, window),
             None => Launch::New(qp, Health::Silent, window),
         })
+    }
+
+    /// An SMP to a dead node holds its place for a whole timeout. A program that has cancelled its
+    /// last sweep is likely to begin the next during that time, so most of the window is then kept
+    /// for the live nodes.
+    fn smp_places_for_silent(&self) -> usize {
+        let (window, quarter) = (self.options.smp_window, self.options.smp_window / 4);
+        let was_cancelled = self.directions[Qp::Smi as usize].was_cancelled();
+        (if was_cancelled { quarter } else { window - quarter }).max(1)
     }
 
     /// Puts one more request into a window, if there is one and room for it.

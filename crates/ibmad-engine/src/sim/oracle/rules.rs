@@ -71,7 +71,9 @@ impl Rules {
     /// Returns how long the tries after a silent one may take together, for an impatient caller.
     pub fn time_for_short_tries(self) -> RangeInclusive<Micros> {
         let whole = self.limits.timeout();
-        (whole / 10).saturating_sub(TIMER_SLACK)..=whole * 15 / 100 + 2 * MILLISECOND
+        // The limit is promised for timeouts from 10 ms.
+        let most = whole.max(10 * MILLISECOND) * 15 / 100 + 2 * MILLISECOND;
+        (whole / 10).saturating_sub(TIMER_SLACK)..=most
     }
 
     /// How much longer than its timeout a try may last without a notice. The library cannot see
