@@ -167,3 +167,11 @@ def test_every_call_says_that_the_device_is_gone(net):
         user.tell("", "passed")
         assert user.output.count("Some(DeviceGone)") == 5, user.output
     net.replug("zib1")
+
+
+def test_a_manager_that_has_ended_does_not_cost_the_long_timeouts_of_a_table(net):
+    """Those would be 30 s, and the program would be killed. This test must be the last on its subnet."""
+    net.manager.kill()
+    settings = {"DEVICE": "zib0", "TIMEOUT_MS": "300"}
+    done = net.guest.run(None, rust_example("crate_user"), "fabric", "sa", env=settings, timeout=28)
+    assert re.fullmatch(r"Timeout: Get(Table)? of .* at LID \d+: no answer\n", done.stdout)
