@@ -49,9 +49,10 @@ enum madx_link { MADX_LINK_INFINIBAND = 1, MADX_LINK_ETHERNET = 2, MADX_LINK_OMN
  * base and class version 0x80 and any length up to 2048 bytes, and the port need not have been
  * opened with their class. The data starts at byte 24 in performance management, 32 in an SMP by
  * LID, 176 in a directed one, 56 in SA and in class 0x32, which has SA's header with an OUI, and
- * elsewhere where it does on InfiniBand.
+ * elsewhere where it does on InfiniBand. Such a MAD is padded to a multiple of 8 bytes.
  *
- * With or without it, a pkey_idx of 0 on such a port means the management partition, 0xffff.
+ * With or without the flag, a pkey_idx of 0 on such a port means the management partition: 0xffff,
+ * or 0x7fff for a limited member. On such a port a request for a table has 7 tries by default.
  */
 #define MADX_OMNI_PATH 0x1000
 
