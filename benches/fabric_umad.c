@@ -368,6 +368,14 @@ static struct line *wait_for_message(struct device *device, int timeout_ms)
 	}
 }
 
+int umad_poll(int descriptor, int timeout_ms)
+{
+	pthread_mutex_lock(&lock);
+	bool is_due = wait_for_message(&devices[descriptor], timeout_ms);
+	pthread_mutex_unlock(&lock);
+	return is_due ? 0 : -ETIMEDOUT;
+}
+
 int umad_recv(int descriptor, void *umad, int *length, int timeout_ms)
 {
 	pthread_mutex_lock(&lock);
