@@ -110,7 +110,7 @@ impl<T: Transport> Queue<T> {
         }
     }
 
-    /// Works until a request has ended; see [`Driver::next`].
+    /// Works until a request has ended; see `Driver::next`.
     pub fn next<S>(
         &self,
         timeout_ms: i32,

@@ -43,7 +43,7 @@ impl<T: Transport> Server<T> {
         self.0.with(&mut self.0.enter()?, |service, _| change(&mut service.options))?
     }
 
-    /// Works until there is a request, which must then be answered or dropped; see [`Driver::next`].
+    /// Works until there is a request, which must then be answered or dropped; see `Driver::next`.
     pub fn next<S>(
         &self,
         timeout_ms: i32,
