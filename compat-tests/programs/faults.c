@@ -104,7 +104,7 @@ SCENARIO(late_and_repeated_replies_reach_no_later_call)
 		else
 			CHECK(round % 2 == 0 && errno == ETIMEDOUT);
 	}
-	nothing_is_left();
+	FAILS(receive_past_notices(30, port), NULL, ETIMEDOUT);
 	CHECK(counter(port, "stale") >= 40);
 }
 
@@ -196,7 +196,7 @@ SCENARIO(signals_end_a_receive_but_no_exchange)
 	fake.fabric = NULL;
 	mad_rpc_set_timeout(port, 20);
 	CHECK(!call(PMA, LID(9)) && errno == ETIMEDOUT && sends == 3);
-	FAILS(mad_receive_via(NULL, -1, port), NULL, EINTR);
+	FAILS(receive_past_notices(-1, port), NULL, EINTR);
 }
 
 static void remove_device(const struct fake_packet *sent) { fake_remove_device(sent->port); }

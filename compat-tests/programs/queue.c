@@ -251,7 +251,7 @@ SCENARIO(closing_abandons_what_is_pending)
 	submit(DEAD, 10);
 	EQUAL(first_burst(), 4);
 	madx_queue_close(queue);
-	FAILS(mad_receive_via(NULL, 200, port), NULL, ETIMEDOUT);
+	FAILS(receive_past_notices(200, port), NULL, ETIMEDOUT);
 	CHECK(sends == 4 && counter(port, "stale") == 4);
 }
 

@@ -110,7 +110,7 @@ SCENARIO(ours_jumps_cost_another_thread_nothing)
 {
 	mad_rpc_set_retries(port, 1);
 	pthread_t other = spawn(keep_asking, NULL);
-	EVENTUALLY(sends > 0);
+	EVENTUALLY(sends > 1);
 	while (sends < 5000)
 		ask(LIVE);
 	jump_often(ask_the_live_node);
@@ -322,5 +322,8 @@ int main(int argc, char **argv)
 	call_once = LOOKED_UP(madx_call);
 	fake.fabric = fabric;
 	open_port();
+	/* The C library seeds random() under its lock in the first call, and would not survive a jump there. */
+	if (argc > 1 && strstr(argv[1], "jump"))
+		ask(LIVE);
 	return run_scenario(argc, argv);
 }
