@@ -24,6 +24,8 @@ class Call:
     number: int
     step: Step
     timeout: float
+    #: Whether the call is a look-up with a timeout above the port's, which the C library ignores.
+    is_longer_look_up: bool
     #: The tries that the program has set, if it has.
     tries: int | None
     #: The peers that were silent through all of those tries, less than a minute ago.
@@ -53,9 +55,7 @@ class Call:
     def took_foreign_reply_on_c(self) -> bool:
         """Whether the C library went on from an exchange without having read a reply to it."""
         assert self.theirs
-        replies = self.their_trace.arrivals_of(self.number, "reply")
-        ends = self.theirs.ends_of_exchanges()
-        answered = {reply.exchange for reply in replies if reply.time <= ends[reply.exchange]}
+        answered = self.theirs.answered
         has_reply = self.theirs.result == "ok" or self.theirs.errno == errno.EIO
         passed = self.theirs.exchanges if has_reply else self.theirs.exchanges[:-1]
         return any(index not in answered and tries[0].method != SEND for index, tries in enumerate(passed))
@@ -120,6 +120,8 @@ def succeeds_where_c_does(call: Call) -> Iterator[Verdict]:
         return
     if call.was_prolonged_on_c() or call.had_notice_in_timer_slack():
         yield Allowed.C_WAITED_LONGER
+    elif call.is_longer_look_up and any(len(tries) > 1 for tries in theirs.exchanges):
+        yield Allowed.LONGER_LOOK_UP
     elif ours.result == "ok":
         yield Finding("same data", call.number, "returned other data than on C")
     else:

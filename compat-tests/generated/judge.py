@@ -53,7 +53,8 @@ def judge_call(number: int, step: Step, port: Port, ours: Trace, theirs: Trace) 
     silent = frozenset(peer for peer, since in port.silent_since.items() if outcome.ended - since < MINUTE)
     on_c = theirs.steps.get(number)
     timeout = port.timeout_of(step)
-    call = Call(number, step, timeout, port.tries, silent, port.doubtful_peers, outcome, on_c, ours, theirs)
+    is_longer = step.options["function"].startswith("ib_resolve") and timeout > 1000 * port.timeout
+    call = Call(number, step, timeout, is_longer, port.tries, silent, port.doubtful_peers, outcome, on_c, ours, theirs)
     for rule in call_rules.RULES:
         yield from rule(call)
     port.note_silence(outcome, timeout)

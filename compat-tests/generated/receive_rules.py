@@ -108,7 +108,7 @@ def may_come_first(receiving: Receiving, leftover: Message, due: int) -> bool:
     """Whether mad_receive_via may return a leftover of a blocking call, although a message is due at that time."""
     receive = receiving.ours.receives[-1]
     theirs = receiving.their_trace
-    on_c = (arrival for arrival in theirs.arrivals if arrival.step == leftover.step)
+    on_c = (arrival for arrival in theirs.arrivals if arrival.step == leftover.step != arrival.read_in)
     is_still_to_come_on_c = all(arrival.time > theirs.steps[receiving.number].ended for arrival in on_c)
     is_of_other_process = receiving.our_trace.steps[leftover.step].process != receiving.ours.process
     return is_of_other_process or (due > receive.began + GRACE and (receive.was_readable or is_still_to_come_on_c))

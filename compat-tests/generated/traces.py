@@ -81,6 +81,8 @@ class Outcome:
     stamp: int = 0
     digest: str = ""
     exchanges: list[list[Sent]] = field(default_factory=list)
+    #: The exchanges whose own reply was read before the next one began.
+    answered: set[int] = field(default_factory=set)
     receives: list[Receive] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
     signalled: int | None = None
@@ -129,6 +131,8 @@ class Trace:
             case "queued", [kind, step, exchange, attempt, length, due]:
                 self.arrivals.append(Arrival(kind, int(step), int(exchange), int(attempt), int(length) > 256, int(due)))
             case "read", [kind, step, exchange, attempt, _, due]:
+                if (kind, int(step), int(exchange)) == ("reply", number, len(outcome.exchanges) - 1):
+                    outcome.answered.add(int(exchange))
                 wanted = (kind, int(step), int(exchange), int(attempt), int(due))
                 for arrival in self.arrivals:
                     if (arrival.kind, arrival.step, arrival.exchange, arrival.attempt, arrival.time) == wanted:

@@ -22,6 +22,10 @@ class Allowed(enum.Enum):
         "The C library's call succeeded only because a wait ran past its timeout: an unrelated packet had started it"
         " afresh, or the notice came within the kernel's timer slack. Ours keeps to 1.15 timeouts."
     )
+    LONGER_LOOK_UP = (
+        "ib_resolve_* honours a timeout above the port's, which the C library ignores. The C library's call succeeded"
+        " by a repeat, at a time when ours was still waiting for its first reply."
+    )
     LONG_REQUEST = "mad_receive_via skips a long request, so that no peer can end a server's loop."
     LONG_REPLY_NOT_READ = (
         "The program made a blocking call, or received again after ENOSPC, before it read a long reply. On the C"
