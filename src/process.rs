@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 
 use crate::{forks, frame, tids};
-use ibmad_engine::process::{DEFAULT_TIMEOUT_MS, Forks, FrameId, Process, TidOrigin};
+use ibmad_engine::process::{DEFAULT_TIMEOUT_MS, Forks, FrameId, Process};
 
 pub static TIMEOUT_MS: AtomicI32 = AtomicI32::new(DEFAULT_TIMEOUT_MS);
 /// This is 0 until the program or `LIBIBMAD_RETRIES` has set the tries.
@@ -36,8 +36,16 @@ impl Process for CProgram {
         tids::chosen_or_drawn(chosen)
     }
 
-    fn origin_of_tid(&self, tid: u32) -> Option<TidOrigin> {
-        tids::origin(tid)
+    fn is_in_programs_packet(&self, tid: u32) -> bool {
+        tids::IN_PACKETS.contains(tid)
+    }
+
+    fn note_written_back(&self, tid: u32) {
+        tids::WRITTEN_BACK.insert(tid);
+    }
+
+    fn was_written_back(&self, tid: u32) -> bool {
+        tids::WRITTEN_BACK.contains(tid)
     }
 
     fn frame(&self) -> Option<FrameId> {

@@ -1,16 +1,33 @@
 //! The TIDs of the packets whose replies the program reads itself. `mad_trid` and `mad_build_pkt`
 //! take no port, so these belong to the process.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::forks;
-use ibmad_engine::process::{TidOrigin, first_tid};
+use ibmad_engine::process::first_tid;
 use ibmad_engine::proto::tid::LIBRARY_BIT;
 
-/// The latest TIDs that the program has put into packets, each in the place that its low bits name.
-static IN_PACKETS: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
-/// This is set in the place of a TID that was drawn for its packet.
-const WRITTEN_BACK: u64 = 1 << 32;
+/// The TIDs that the program has lately put into packets.
+pub static IN_PACKETS: RecentTids = RecentTids::new();
+/// The TIDs that the library has lately drawn, and written back into the program's structs.
+pub static WRITTEN_BACK: RecentTids = RecentTids::new();
+
+/// Each TID is in the place that its low bits name, until a later one takes that.
+pub struct RecentTids([AtomicU32; 4096]);
+
+impl RecentTids {
+    const fn new() -> Self {
+        Self([const { AtomicU32::new(0) }; 4096])
+    }
+
+    pub fn insert(&self, tid: u32) {
+        self.0[tid as usize % self.0.len()].store(tid, Relaxed);
+    }
+
+    pub fn contains(&self, tid: u32) -> bool {
+        tid != 0 && self.0[tid as usize % self.0.len()].load(Relaxed) == tid
+    }
+}
 
 /// Returns a new TID, which is never 0 and never one that a port draws.
 pub fn draw() -> u64 {
@@ -29,24 +46,12 @@ pub fn draw() -> u64 {
 /// Returns the TID for a packet: the one that the program has chosen, or a new one for 0.
 #[inline]
 pub fn chosen_or_drawn(chosen: u64) -> u64 {
-    let (tid, flag) = if chosen == 0 { (draw(), WRITTEN_BACK) } else { (chosen, 0) };
-    if origin(tid as u32).is_none() {
-        place(tid as u32).store(u64::from(tid as u32) | flag, Relaxed);
+    let tid = if chosen == 0 { draw() } else { chosen };
+    if chosen == 0 {
+        WRITTEN_BACK.insert(tid as u32);
     }
+    IN_PACKETS.insert(tid as u32);
     tid
-}
-
-pub fn origin(tid: u32) -> Option<TidOrigin> {
-    let entry = place(tid).load(Relaxed);
-    let origin = match entry & WRITTEN_BACK {
-        0 => TidOrigin::ChosenByProgram,
-        _ => TidOrigin::WrittenBack,
-    };
-    (tid != 0 && entry as u32 == tid).then_some(origin)
-}
-
-fn place(tid: u32) -> &'static AtomicU64 {
-    &IN_PACKETS[tid as usize % IN_PACKETS.len()]
 }
 
 #[cfg(test)]
@@ -57,9 +62,9 @@ mod tests {
     fn the_programs_tids_differ_and_are_never_a_ports() {
         let tids = [draw(), chosen_or_drawn(0)];
         assert!(tids[0] != tids[1] && tids.iter().all(|tid| (1..1 << 31).contains(tid)));
-        assert_eq!(chosen_or_drawn(tids[1]), tids[1]);
-        assert_eq!(tids.map(|tid| origin(tid as u32)), [None, Some(TidOrigin::WrittenBack)]);
+        let known = |tid: u64| [&IN_PACKETS, &WRITTEN_BACK].map(|set| set.contains(tid as u32));
+        assert_eq!(tids.map(known), [[false; 2], [true; 2]]);
         assert_eq!(chosen_or_drawn(0x9234_5678), 0x9234_5678);
-        assert_eq!(origin(0x9234_5678), Some(TidOrigin::ChosenByProgram));
+        assert_eq!(known(0x9234_5678), [true, false]);
     }
 }

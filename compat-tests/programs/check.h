@@ -99,15 +99,6 @@ static inline uint64_t counter(struct ibmad_port *port, const char *name)
 	return madx_counter(port, index);
 }
 
-/* As mad_receive_via(), past the notices that stand in for what earlier requests have left in the descriptor. */
-static inline void *receive_past_notices(int timeout_ms, struct ibmad_port *port)
-{
-	void *umad;
-	while ((umad = mad_receive_via(NULL, timeout_ms, port)) && umad_status(umad) == ETIMEDOUT)
-		mad_free(umad);
-	return umad;
-}
-
 static inline void ignore_signal(int number) { (void)number; }
 
 /* A stream of signals from now on, with SA_RESTART. */

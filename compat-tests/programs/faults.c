@@ -1,7 +1,7 @@
 /* On the fake: the old calls when the kernel, the fabric or the caller misbehaves. Buffers end at guard pages. */
 #include "check.h"
 
-#include "fake_umad.h"
+#include "notices.h"
 
 static struct ibmad_port *port;
 static int sends, status, length = 256;

@@ -190,6 +190,18 @@ SCENARIO(ours_the_struct_of_a_call_that_was_repeated_can_be_sent_again)
 	answered_try = 2;
 	CHECK(mad_rpc(port, &rpc, LID(9), NULL, &rpc.mask));
 	EQUAL(mad_send_via(&rpc, LID(9), NULL, NULL, port), 0);
+	rpc.trid = 0;
+	CHECK(!mad_rpc(port, &rpc, LID(9), NULL, &rpc.mask));
+	EQUAL(mad_send_via(&rpc, LID(9), NULL, NULL, port), 0);
+}
+
+SCENARIO(ours_a_tid_that_one_port_wrote_back_is_replaced_on_another)
+{
+	ib_rpc_t rpc = { .mgtclass = IB_SA_CLASS, .method = IB_MAD_METHOD_GET };
+	fake.fabric = echo;
+	CHECK(mad_rpc(port, &rpc, LID(9), NULL, &rpc.mask));
+	uint64_t first = rpc.trid;
+	CHECK(mad_rpc(mad_rpc_open_port(NULL, 0, &rpc.mgtclass, 1), &rpc, LID(9), NULL, &rpc.mask) && rpc.trid != first);
 }
 
 static void expect_whole_tries(int class, int tries)

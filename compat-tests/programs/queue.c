@@ -3,7 +3,7 @@
 
 #include <poll.h>
 
-#include "fake_umad.h"
+#include "notices.h"
 
 enum { HEALTHY = 10, DEAD = 900, BUSY, BUSY_TWICE, REDIRECTING, TARGET, LOOPING, REFUSING };
 static struct ibmad_port *port;

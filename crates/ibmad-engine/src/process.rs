@@ -20,13 +20,6 @@ pub struct Forks {
     pub as_child: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TidOrigin {
-    ChosenByProgram,
-    /// The library drew it, and wrote it back into the program's struct.
-    WrittenBack,
-}
-
 pub trait Process: Sync {
     /// Returns the timeout for ports that have none of their own.
     fn timeout_ms(&self) -> i32 {
@@ -53,9 +46,17 @@ pub trait Process: Sync {
         chosen
     }
 
-    /// Returns where the TID came from, if the program has lately put it into a packet of its own.
-    fn origin_of_tid(&self, _tid: u32) -> Option<TidOrigin> {
-        None
+    /// Says whether the program has lately put this TID into a packet of its own.
+    fn is_in_programs_packet(&self, _tid: u32) -> bool {
+        false
+    }
+
+    /// Notes a TID that a blocking call has sent, and has written back into the program's struct.
+    fn note_written_back(&self, _tid: u32) {}
+
+    /// Says whether any port or packet has lately written this TID back.
+    fn was_written_back(&self, _tid: u32) -> bool {
+        false
     }
 
     /// Returns the call from C that this thread is in.

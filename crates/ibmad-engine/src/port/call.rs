@@ -79,7 +79,11 @@ impl<T: Transport> Port<T> {
         let transaction = &mut Transaction::new(request.class, 0, policy, retry);
         transaction.request_mut().try_clone_from(packet)?;
         let mut blocking = BlockingCall { transaction, to, packet, listener: self.listener };
+        let chosen = request.tid;
         let outcome = self.run(&mut blocking, wanted, &mut request.tid);
+        if request.tid != chosen {
+            self.transport().process().note_written_back(request.tid as u32);
+        }
 
         let (to, tries) = (&*blocking.to, blocking.transaction.tries().made() as i32);
         match outcome {

@@ -1,9 +1,9 @@
 //! Single packets, for programs that pair requests and replies themselves.
 
 use super::Port;
-use super::dispatcher::Arrival;
+use super::dispatcher::{Arrival, Caller};
 use crate::address::PortId;
-use crate::error::{Error, Result};
+use crate::error::{Errno, Error, Result};
 use crate::event::Event;
 use crate::proto::demux::UNCLAIMED;
 use crate::proto::messages::{Reception, Situation, turn_into_response};
@@ -32,11 +32,28 @@ impl<T: Transport> Port<T> {
             let is_unread = caller.unlocked(|| self.transport().is_readable());
             caller.state().demux.left_in_device = is_unread.then_some((key, caller.now));
         }
-        if !packet.mad.is_response() {
+        if packet.mad.is_response() {
+            return caller.send(&mut packet);
+        }
+        let mut post = |caller: &mut Caller<T>, tid| {
+            packet.mad.set_tid(tid);
             let (port, key) = (caller.port(), TidKey::of(&packet.mad));
             port.demux.reserve_for_program(port.now, key, packet.header.timeout_ms);
+            caller.send(&mut packet)
+        };
+        // A call's repeated try can outlast the C library's only one, and the kernel refuses its TID
+        // until then. A transfer that the program runs must keep its TID all the same.
+        let port = caller.port();
+        let may_be_replaced =
+            port.demux.is_held_by_ended_call(port.now, TidKey::new(request.class, tid))
+                && !rmpp.is_some_and(|header| header.has(rmpp::flag::ACTIVE));
+        match post(&mut caller, tid) {
+            Err(Error::Send(Errno::EINVAL)) if may_be_replaced => {
+                request.tid = self.transport().process().tid_for_program(0);
+                post(&mut caller, request.tid)
+            }
+            sent => sent,
         }
-        caller.send(&mut packet)
     }
 
     /// Waits for the next packet that no call has claimed. After `Error::MoreThanOneMad`, `packet`

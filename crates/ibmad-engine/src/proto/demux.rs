@@ -12,7 +12,7 @@ use super::tid::{TidKey, TidSequence};
 use crate::counter::Counter;
 use crate::error::Result;
 use crate::memory::{Id, Slab};
-use crate::process::{Forks, Process, Stateless, TidOrigin};
+use crate::process::{Forks, Process, Stateless};
 use crate::time::{Micros, SECOND, Time};
 use crate::wire::{BaseVersion, COMMON_HEADER, Class, Packet, Served};
 
@@ -232,6 +232,11 @@ impl Demux {
         self.posted.note_sent(now, key, timeout_ms);
     }
 
+    /// Says whether the kernel may still hold a try of a blocking call that wrote this TID back.
+    pub fn is_held_by_ended_call(&self, now: Time, key: TidKey) -> bool {
+        self.was_written_back(key.tid().into()) && self.retired.may_be_answered(now, key)
+    }
+
     /// Returns the time until which the program may be waiting for a reply to `mad_send_via`.
     pub fn program_waits_until(&self) -> Time {
         self.posted.awaited_until()
@@ -240,12 +245,11 @@ impl Demux {
     /// The program may send a packet of its own under the TID of a request that has ended, and the
     /// next reply under that TID is then wanted after all.
     fn is_stale(&self, key: TidKey) -> bool {
-        self.retired.owns(key) && self.process.origin_of_tid(key.tid()).is_none()
+        self.retired.owns(key) && !self.process.is_in_programs_packet(key.tid())
     }
 
     fn was_written_back(&self, tid: u64) -> bool {
-        self.tids.has_drawn(tid)
-            || self.process.origin_of_tid(tid as u32) == Some(TidOrigin::WrittenBack)
+        self.tids.has_drawn(tid) || self.process.was_written_back(tid as u32)
     }
 
     /// Says whether this is a reply to the program that is too long for `mad_receive_via`, and that
@@ -269,7 +273,7 @@ impl Demux {
         self.process.forks() != self.forks_at_open
             && packet.is_timeout_notice() != packet.mad.is_response()
             && !self.posted.may_be_answered(now, key)
-            && self.process.origin_of_tid(key.tid()).is_none()
+            && !self.process.is_in_programs_packet(key.tid())
     }
 
     /// Returns the mailbox that a packet belongs in, or the counter under which it is thrown away.

@@ -2,7 +2,7 @@
 
 use super::{ms, notice, packet};
 use crate::counter::Counter;
-use crate::process::{Process, TidOrigin};
+use crate::process::Process;
 use crate::proto::demux::{Demux, MailboxId, Owner, UNCLAIMED, WantedTid};
 use crate::proto::retired::Outstanding;
 use crate::proto::tid::TidKey;
@@ -13,8 +13,8 @@ const CLASS: Class = Class(0x30);
 fn with_mailboxes() -> (Demux, [MailboxId; 2]) {
     struct ReusesTheThirdTid;
     impl Process for ReusesTheThirdTid {
-        fn origin_of_tid(&self, tid: u32) -> Option<TidOrigin> {
-            (tid == 0x8000_0702).then_some(TidOrigin::ChosenByProgram)
+        fn is_in_programs_packet(&self, tid: u32) -> bool {
+            tid == 0x8000_0702
         }
     }
     let mut demux = Demux::in_process(&ReusesTheThirdTid, 0x700).unwrap();
