@@ -6,14 +6,14 @@
 #include "bench.h"
 
 #include <fcntl.h>
-#include <rdma/ib_user_mad.h>
+#include <infiniband/umad.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "sysfs.h"
 
-enum { ROUNDS = 201, QUERIES = 500, HEADER = sizeof(struct ib_user_mad_hdr), METHOD_OFFSET = HEADER + 3 };
+enum { ROUNDS = 201, QUERIES = 500, HEADER = sizeof(ib_user_mad_t), METHOD_OFFSET = HEADER + 3 };
 static const double GOAL = 1.2;
 
 /* Ends when the benchmark has closed its end of the socket pair. */

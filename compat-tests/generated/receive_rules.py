@@ -15,6 +15,8 @@ from .verdicts import Allowed, Finding, Verdict
 #: A receive that finds only a stale packet may wait this long for a reply that the program awaits.
 GRACE = 20_000
 PROMPT = GRACE + 2000
+#: The virtual time that the system calls between the end of a wait and the return of the call may take.
+RETURNING = 5
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,7 @@ def why_missing(receiving: Receiving, message: Message) -> Verdict | None:
         return Allowed.LONG_REPLY_NOT_READ
     due = arrival.time if arrival else due_time(receiving, message)
     ran_out = ours.signalled or (ours.result == "failed" and ours.errno == errno.ETIMEDOUT)
-    if ran_out and not ours.is_stuck and due >= (ours.signalled or ours.ended):
+    if ran_out and not ours.is_stuck and due >= (ours.signalled or ours.ended) - RETURNING:
         return None
     if not arrival and "tid" in cause.options and receiving.was_overtaken(message.step):
         # The program has reused a TID, and the kernel took the reply to its earlier send for this one's.
