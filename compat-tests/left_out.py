@@ -17,6 +17,7 @@ ON_ANOTHER_SYSTEM = {
 }
 UNDER_QEMU = {
     "no_memory.c": "qemu-user ignores RLIMIT_AS",
+    "reads_itself_take_no_room": "the memory of the process includes qemu-user's own",
 }
 ON_OLD_GLIBC = {
     r"\[distribution|-distribution\]": "this system's C library needs a newer glibc",
