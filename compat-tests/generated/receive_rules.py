@@ -125,6 +125,9 @@ def why_missing(receiving: Receiving, message: Message) -> Verdict | None:
     arrival = next(iter(receiving.our_trace.arrivals_of(message.step, message.kind)), None)
     cause = receiving.program[message.step - 1]
     last = ours.messages[-1] if ours.messages else None
+    if message.step not in receiving.our_trace.steps:
+        # A signal killed the child before that step on ours only. The rules for calls judge that.
+        return None
     if arrival and arrival.is_long and message.kind == "request":
         return Allowed.LONG_REQUEST
     if message.kind == "reply" and receiving.has_passed_over_long_reply(message.step):
