@@ -97,3 +97,34 @@ impl<T> GlobalHandle<T> {
         Handle(self.0.load(Ordering::Acquire))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    /// Stands for a port, and notes when its descriptor would be closed.
+    struct Device<'a>(&'a Cell<bool>);
+
+    impl Holdable for Device<'_> {}
+
+    impl Drop for Device<'_> {
+        fn drop(&mut self) {
+            self.0.set(true);
+        }
+    }
+
+    #[test]
+    fn a_close_takes_effect_only_when_the_calls_under_way_have_ended() {
+        let is_closed = Cell::new(false);
+        let programs = frame::run(|| OwnedHandle::new(Arc::new(Device(&is_closed))));
+        frame::run(|| {
+            let _call = Handle(programs.0).hold().unwrap();
+            let mut programs = Some(programs);
+            frame::with_signals(&mut || drop(programs.take().and_then(OwnedHandle::reclaim)));
+            assert!(!is_closed.get());
+        });
+        assert!(is_closed.get());
+    }
+}
