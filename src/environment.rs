@@ -1,4 +1,4 @@
-//! Settings from environment variables. Nothing here locks or allocates.
+//! Reads the settings that come from environment variables. Nothing here locks or allocates.
 
 use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use super::log::{ibdebug, say};
 use super::process;
 
-/// Lets `read` see a variable's value. An empty one counts as unset, and so do all in a set-uid
-/// program.
+/// Lets `read` see a variable's value. An empty value counts as unset, and so does every variable
+/// in a set-uid program.
 fn variable<R>(name: &CStr, read: impl FnOnce(&CStr) -> R) -> Option<R> {
     // SAFETY: the name is terminated. A value is too, and lasts until the program changes its
     // environment, which it may not do while any other thread reads it.
@@ -50,7 +50,8 @@ fn warn_unless_tries(name: &CStr) {
     });
 }
 
-/// Sets `ibdebug` from `LIBIBMAD_DEBUG_LEVEL`. What is no count is read as `atoi` reads it.
+/// Sets `ibdebug` from `LIBIBMAD_DEBUG_LEVEL`. Text that is not a positive number is read as `atoi`
+/// reads it.
 pub fn apply_debug_level() {
     variable(c"LIBIBMAD_DEBUG_LEVEL", |value| {
         // SAFETY: the value is terminated.
@@ -63,8 +64,8 @@ pub fn with_capture_name(read: impl FnOnce(&[u8])) {
     variable(c"LIBIBMAD_CAPTURE", |name| read(name.to_bytes()));
 }
 
-/// The most bytes that the capture file may hold. A limit that cannot be read gives none, so that
-/// a mistake in it cannot fill a disk.
+/// Returns the most bytes that the capture file may hold. A limit that is no valid size gives
+/// `None`, and nothing is then recorded, so that a mistake in it cannot fill a disk.
 pub fn capture_limit() -> Option<u64> {
     static WARNED: AtomicBool = AtomicBool::new(false);
     let limit = variable(c"LIBIBMAD_CAPTURE_LIMIT", |value| {
@@ -94,7 +95,7 @@ fn positive(text: &str) -> Option<u64> {
     number.ok().filter(|&number| number > 0)
 }
 
-/// Bytes. As for logrotate, K, M and G are powers of 1024.
+/// Reads a size in bytes. As for logrotate, K, M and G are powers of 1024.
 fn size(text: &str) -> Option<u64> {
     positive(text).or_else(|| {
         let text = text.trim();

@@ -1,4 +1,5 @@
-//! Lines for the operator. They go through C's `stderr`, to stay in order with the program's own.
+//! Writes the lines for the operator. They go through C's `stderr`, to stay in order with the
+//! program's own.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -11,7 +12,7 @@ use super::frame;
 use ibmad_engine::error::Errno;
 use ibmad_engine::text::{Line, Lossy};
 
-/// Programs write this directly, so it is read afresh each time.
+/// Programs write this variable directly, so it is read afresh each time.
 #[unsafe(no_mangle)]
 #[allow(non_upper_case_globals)]
 pub static ibdebug: AtomicI32 = AtomicI32::new(0);
@@ -61,7 +62,8 @@ impl Level {
     }
 }
 
-/// `say!(Level, tag, format…)`. Exporters match the tag and the text, so neither may change.
+/// `say!(Level, tag, format…)` logs a line if its level is shown. Exporters match the tags and the
+/// texts of the lines, so neither may change.
 macro_rules! say {
     ($level:ident, $tag:expr, $($text:tt)*) => {
         if $crate::log::Level::$level.is_shown() {
@@ -71,7 +73,7 @@ macro_rules! say {
 }
 pub(super) use say;
 
-/// `madx_log_fn *`.
+/// This is the type `madx_log_fn *` of `madx.h`.
 pub type LogFunction = Option<unsafe extern "C" fn(*mut c_void, c_int, *const c_char)>;
 
 /// The program's log function, or null, and its context.
@@ -107,8 +109,8 @@ pub fn line(level: Level, tag: &str, message: fmt::Arguments) {
     }
 }
 
-/// Writes to `stderr` with signals open, since a pipe may be full. `fprintf` would unlock the stream
-/// after a jump by itself, but glibc takes 8 KB of stack for it on an unbuffered stream.
+/// Writes to `stderr` with signals open, since a pipe may be full. `fprintf` would unlock the
+/// stream after a jump by itself, but glibc takes 8 KB of stack for it on an unbuffered stream.
 ///
 /// # Safety
 /// `line` is terminated.
@@ -126,9 +128,10 @@ unsafe fn print(line: *const c_char) {
     }
 }
 
-/// A handler whose own calls fail must not recurse without end. A count would stay up after a
-/// handler has left by `longjmp`, so each call is known by the address of its `frame`: only one that
-/// lies further up the stack can still be running.
+/// Calls the program's log function, unless this thread is already inside it twice: a function
+/// whose own calls of the library fail must not recurse without end. A counter would stay raised
+/// after the function has left by `longjmp`. So each call is known by `frame`, an address on its
+/// stack, and only a call that lies further up the stack can still be running.
 fn unless_nested_twice(frame: usize, call_handler: impl FnOnce()) {
     thread_local! {
         static FRAMES: Cell<[usize; 2]> = const { Cell::new([0; 2]) };
@@ -143,7 +146,7 @@ fn unless_nested_twice(frame: usize, call_handler: impl FnOnce()) {
     FRAMES.set(running);
 }
 
-/// An `errno` in the C library's words.
+/// This displays an `errno` in the words of `strerror`.
 pub struct Cause(pub Errno);
 
 impl fmt::Display for Cause {

@@ -1,4 +1,4 @@
-//! The core's events as the lines that users of the C library know.
+//! Words the engine's events as the lines that users of the C library know.
 
 use std::ffi::{CStr, c_void};
 use std::fmt::Display;
@@ -15,7 +15,7 @@ use ibmad_engine::format::{Oddity, tables};
 use ibmad_engine::text::{Line, Lossy};
 use ibmad_engine::wire::{MAX_REDIRECTS, Packet};
 
-/// The buffer that the next request is copied to, and its size.
+/// This holds the buffer of `madrpc_save_mad`, to which the next request is copied, and its size.
 static SNAPSHOT: AtomicPair = AtomicPair::new();
 
 /// # Safety

@@ -12,7 +12,8 @@ pub static IN_PACKETS: RecentTids = RecentTids::new();
 /// The TIDs that the library has lately drawn, and written back into the program's structs.
 pub static WRITTEN_BACK: RecentTids = RecentTids::new();
 
-/// Each TID is in the place that its low bits name, until a later one takes that.
+/// A set of recent TIDs. Each is in the place that its low bits name, until a later TID takes that
+/// place.
 pub struct RecentTids([AtomicU32; 4096]);
 
 impl RecentTids {
@@ -36,7 +37,7 @@ pub fn draw() -> u64 {
     let generation = forks::counted().as_child;
     if STARTED_IN_GENERATION.load(Relaxed) != generation {
         forks::watch();
-        // Threads that get here at once each jump ahead, which repeats no TID.
+        // Threads that get here at once each advance the counter, which repeats no TID.
         NEXT.fetch_add(first_tid(), Relaxed);
         STARTED_IN_GENERATION.store(generation, Relaxed);
     }

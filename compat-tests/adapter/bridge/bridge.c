@@ -243,7 +243,7 @@ int main(int argc, char **argv)
 		plug_in(&adapters[i], argv[i + 2]);
 	puts("done");
 
-	/* ibsim does not say when a subnet manager has changed a port. */
+	/* The ports are checked at an interval, because ibsim does not say when a subnet manager has changed one. */
 	for (;;) {
 		for (long check_ms = now_ms() + PORT_CHECK_MS; now_ms() < check_ms;)
 			serve(check_ms);

@@ -52,7 +52,10 @@ struct ibsim_client ibsim_attach(const char *host)
 	name_socket(client.data, false, "in%u", hello.attach.id);
 	client.number = ask(&client, ATTACH, hello).attach.id;
 	name_socket(client.data, true, "out%u", client.number);
-	/* ibsim spins, deaf, while a client's socket is full. With so few packets inside it, none can fill. */
+	/*
+	 * While a client's socket is full, ibsim spins and reads nothing. A small send buffer keeps so few packets
+	 * inside ibsim that no socket can fill.
+	 */
 	setsockopt(client.data, SOL_SOCKET, SO_SNDBUF, &(int){ 4096 }, sizeof(int));
 
 	union payload node = ask(&client, GET_NODE_INFO, (union payload){ 0 });

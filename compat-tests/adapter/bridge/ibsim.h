@@ -18,8 +18,8 @@ struct ibsim_client {
 struct ibsim_packet {
 	__be16 dlid, gap1, slid, gap2;
 	__be32 dqp, sqp;
-	__be32 status; /* not 0 if the packet has bounced */
-	__u64 ticket;  /* meant for a length, which ibsim passes on unread, also into its answers */
+	__be32 status; /* This is not 0 if the packet has bounced. */
+	__u64 ticket;  /* ibsim means this for a length, but passes it on unread, also into its answers. */
 	__u8 mad[VIB_MAD_SIZE];
 };
 

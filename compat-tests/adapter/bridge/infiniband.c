@@ -69,7 +69,7 @@ static void carry(struct adapter *from, const struct vib_message *message)
 	else
 		disguise(out.mad, mad);
 	if (mad[CLASS] == DIRECTED)
-		out.mad[HOP_POINTER] = 0; /* ibsim walks the whole route itself */
+		out.mad[HOP_POINTER] = 0; /* ibsim walks the whole route itself. */
 	ibsim_send(&clients[from - adapters], &out);
 }
 
@@ -77,7 +77,7 @@ static void carry(struct adapter *from, const struct vib_message *message)
 static bool restore(const struct adapter *to, const struct ibsim_packet *in, struct vib_message *message)
 {
 	struct vib_packet *packet = &message->packet;
-	if (!in->dqp) { /* a trap, of ibsim's own making */
+	if (!in->dqp) { /* This is a trap that ibsim itself has made. */
 		*message = (struct vib_message){ .kind = VIB_PACKET, .packet = { .lid = be16toh(in->slid), .size = VIB_MAD_SIZE } };
 		memcpy(packet->mad, in->mad, VIB_MAD_SIZE);
 		return true;
@@ -90,7 +90,7 @@ static bool restore(const struct adapter *to, const struct ibsim_packet *in, str
 
 	packet->lid = be16toh(in->slid);
 	packet->path_bits = be16toh(in->dlid) & ((1 << to->port.lmc) - 1);
-	if (in->mad[METHOD] & RESPONSE) { /* from an agent of ibsim's, which has overwritten part of the TID */
+	if (in->mad[METHOD] & RESPONSE) { /* One of ibsim's agents has answered, and has overwritten part of the TID. */
 		memcpy(packet->mad, in->mad, VIB_MAD_SIZE);
 		memcpy(packet->mad + HOP_POINTER, sent->mad + HOP_POINTER, TID + 8 - HOP_POINTER);
 		memcpy(packet->grh.source, sent->grh.destination, sizeof packet->grh.source);

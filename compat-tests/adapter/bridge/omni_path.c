@@ -56,7 +56,10 @@ static struct node *node_at(__u16 lid)
 	return NULL;
 }
 
-/* By LID, and then along the directed route if there is one. Null if there is no such node. */
+/*
+ * Finds the node that a packet goes to: by its LID, and then along its directed route if it has one. Returns
+ * null if there is no such node.
+ */
 static struct node *destination(struct node *from, const struct vib_packet *packet)
 {
 	const __u8 *mad = packet->mad, *path = mad + (mad[BASE_VERSION] == OMNI_PATH_VERSION ? PATH : INFINIBAND_PATH);

@@ -28,10 +28,10 @@ struct node {
 	struct port ports[1 + HOSTS];
 	__u8 switch_info[88];
 	struct table *tables;
-	struct adapter *adapter; /* of a host, if it has one */
+	struct adapter *adapter; /* This is null unless the node is a host with a virtual adapter. */
 };
 
-/* Big-endian numbers of any size. */
+/* These read and write big-endian numbers of any size. */
 static inline __u64 get(const __u8 *at, int size)
 {
 	return size ? get(at, size - 1) << 8 | at[size - 1] : 0;
@@ -53,7 +53,10 @@ static inline bool has_port(const struct node *node, unsigned number)
 
 /* Makes the switch, node 0, and the hosts on its ports, as they are at power-on. */
 void build_nodes(struct node nodes[1 + HOSTS]);
-/* Each fills in the answer to a Get or Set, in place, and returns its size. `entry` is the port that it came in by. */
+/*
+ * Each agent fills in the answer to a Get or Set, in place, and returns its size. `entry` is the port that the
+ * request came in by.
+ */
 size_t subnet_agent(struct node *node, int entry, __u8 *mad, size_t size);
 size_t performance_agent(struct node *node, __u8 *mad, size_t size);
 

@@ -8,7 +8,10 @@
 
 enum { DATA = 24 };
 enum { CLASS_PORT_INFO = 0x01, PORT_STATUS = 0x40, CLEAR_PORT_STATUS, DATA_PORT_COUNTERS, ERROR_PORT_COUNTERS, ERROR_INFO };
-/* In bytes: 15 counters of traffic; 9 of errors, and 3 short ones with the link's quality. */
+/*
+ * These sizes and offsets are in bytes. There are 15 counters of traffic, 9 of errors, and 3 short ones with
+ * the link's quality.
+ */
 enum { TRAFFIC = 15 * 8, ERRORS = 11 * 8, UNCORRECTABLE = TRAFFIC + 10 * 8, QUALITY, BEST_QUALITY = 5 };
 
 static void read_counters(struct node *node, int port, __u8 counters[TRAFFIC + ERRORS])
@@ -54,7 +57,7 @@ static size_t selected_ports(struct node *node, __u8 *data, bool wants_errors)
 		} else {
 			record[7] = BEST_QUALITY;
 			memcpy(record + 8, counters, TRAFFIC);
-			put(record + 8 + TRAFFIC, 8, 1); /* says that there are errors to ask for */
+			put(record + 8 + TRAFFIC, 8, 1); /* This says that there are errors to ask for. */
 		}
 	}
 	return size;
@@ -78,7 +81,7 @@ size_t performance_agent(struct node *node, __u8 *mad, size_t size)
 		break;
 	case CLEAR_PORT_STATUS:
 	case ERROR_INFO:
-		return size; /* agreed to, and nothing done */
+		return size; /* The request is accepted, and nothing is done. */
 	default:
 		put(mad + STATUS, 2, UNSUPPORTED_ATTRIBUTE);
 		return size;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Just enough verbs for the kernel's MAD layer: one port with QP0 and QP1. */
+/* This file implements just enough verbs for the kernel's MAD layer: one port with QP0 and QP1. */
 #include <linux/version.h>
 #include <rdma/ib_smi.h>
 
@@ -178,7 +178,7 @@ void vib_complete(struct vib_work *work)
 	list_add_tail(&work->link, &cq->done);
 	if (cq->is_armed) {
 		cq->is_armed = false;
-		cq->core.comp_handler(&cq->core, cq->core.cq_context); /* only schedules the MAD layer's worker */
+		cq->core.comp_handler(&cq->core, cq->core.cq_context); /* The handler only schedules the MAD layer's worker. */
 	}
 }
 

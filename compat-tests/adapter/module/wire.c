@@ -133,7 +133,7 @@ static int wire_release(struct inode *inode, struct file *file)
 
 	scoped_guard(spinlock_irqsave, &adapter->lock) {
 		adapter->is_unplugged = true;
-		/* The MAD layer will not let go while a send is incomplete. */
+		/* The MAD layer does not release a device while a send is incomplete. */
 		list_for_each_entry_safe(work, next, &adapter->outbox, link)
 			vib_complete(work);
 		INIT_LIST_HEAD(&adapter->outbox);

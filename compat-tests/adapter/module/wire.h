@@ -9,15 +9,15 @@ enum { VIB_MAD_SIZE = 256, VIB_OMNI_PATH_MAD_SIZE = 2048, VIB_PKEYS = 32 };
 
 enum vib_link {
 	VIB_INFINIBAND,
-	VIB_VIRTUAL_FUNCTION, /* InfiniBand without QP0, where every send needs a GRH */
+	VIB_VIRTUAL_FUNCTION, /* This is InfiniBand without QP0, where every send needs a GRH. */
 	VIB_OMNI_PATH,
 };
 
 enum vib_kind {
-	VIB_PACKET, /* read: sent by the adapter; written: received by it */
-	VIB_LOCAL,  /* read: an SMP for the adapter's own agent; written: the answer, or the SMP again if there is none */
-	VIB_PORT,   /* written: the port's settings; the first one plugs the adapter in */
-	VIB_IS_SM,  /* read: a subnet manager has come or gone */
+	VIB_PACKET, /* The bridge reads a packet that the adapter has sent, and writes one for it to receive. */
+	VIB_LOCAL,  /* The bridge reads an SMP for the adapter's own agent, and writes the answer, or the SMP again if there is none. */
+	VIB_PORT,   /* The bridge writes the port's settings. The first such message plugs the adapter in. */
+	VIB_IS_SM,  /* The bridge reads this when a subnet manager has come or gone. */
 };
 
 struct vib_grh {
@@ -27,7 +27,7 @@ struct vib_grh {
 	__be64 source[2], destination[2];
 };
 
-/* `lid` and `qp` are the peer's. The others are this port's. */
+/* `lid` and `qp` are the peer's. The other members describe this port's end. */
 struct vib_packet {
 	__u32 qp, own_qp;
 	__u16 lid, pkey_index, size;

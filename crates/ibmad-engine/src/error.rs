@@ -1,4 +1,4 @@
-//! What can go wrong, and the `errno` that says so.
+//! The engine's errors, and the `errno` that a C program gets for each.
 
 pub use nix::errno::Errno;
 
@@ -6,15 +6,15 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error {
-    /// An argument that cannot work.
+    /// An argument has a value that cannot work.
     Invalid,
     /// The last try ran its full timeout without an answer.
     Silence,
     /// The last try came back undelivered before its timeout, with this `errno`.
     Bounced(Errno),
-    /// A reply with this error status.
+    /// The reply had this error status.
     Status(u16),
-    /// More redirects than the limit.
+    /// The request was redirected more often than the limit allows.
     RedirectLoop,
     /// A message of several MADs reached a call that holds only one.
     MoreThanOneMad,
@@ -24,7 +24,7 @@ pub enum Error {
     Aborted,
     /// A message is longer than its limit.
     TooLarge,
-    /// Never sent, because its destination has just proved dead.
+    /// The request was never sent, because its destination has just proved dead.
     Unreachable,
     /// A queue has no request left.
     NothingLeft,
@@ -78,14 +78,14 @@ impl Error {
         }
     }
 
-    /// Whether every try was made and none was answered.
+    /// Says whether every try was made and none was answered.
     pub fn is_timeout(self) -> bool {
         matches!(self, Self::Silence | Self::Bounced(_))
     }
 }
 
-/// The `errno` with this number. One that has no name, such as the kernel's own ENOTSUPP, becomes
-/// EIO, so that a failure never reports 0.
+/// Returns the `errno` with this number. A number that has no name, such as the kernel's own
+/// ENOTSUPP, becomes EIO, so that a failure never reports 0.
 pub fn errno_from(number: i32) -> Errno {
     match Errno::from_raw(number) {
         Errno::UnknownErrno => Errno::EIO,

@@ -1,10 +1,10 @@
-//! What a port finds worth telling. The C layer decides what is printed, and how.
+//! The events that a port reports to its listener. The C layer decides which are printed, and how.
 
 use crate::address::PortId;
 use crate::error::Error;
 use crate::wire::{Packet, Redirect};
 
-/// Told with no lock held, so the listener may call the library.
+/// An event is reported with no lock held, so the listener may call the library.
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
     /// A blocking call is about to send this request.
@@ -12,7 +12,7 @@ pub enum Event<'a> {
     Answered(&'a Packet),
     /// A packet is about to go out with nobody waiting for a reply.
     Posting(&'a Packet),
-    /// This try follows `earlier` ones.
+    /// A request is about to be sent again, after `earlier` tries.
     Retrying {
         earlier: u32,
         timeout_ms: i32,
@@ -36,7 +36,7 @@ pub enum Event<'a> {
     /// A directed route with this many hops cannot be sent.
     BadHopCount(i32),
     BadRmppVersion,
-    /// A call that needs a LID got none.
+    /// A call that needs a LID was given an address without one.
     NeedsLid(Call),
     /// A query of the subnet administrator failed.
     QueryFailed(Call),

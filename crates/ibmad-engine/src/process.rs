@@ -1,7 +1,8 @@
 //! What a port takes from the process that it is in.
 //!
-//! The engine has no process-wide state. The C library has some, because `mad.h` promises it, and
-//! gives it to its ports through this trait. A Rust program's ports get the default methods.
+//! The engine has no process-wide settings. `libibmad.so.5` has some, because `mad.h` promises
+//! them, and gives them to its ports through this trait. A Rust program's ports get the default
+//! methods.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::SystemTime;
@@ -9,11 +10,11 @@ use std::time::SystemTime;
 /// The timeout of a request for which nobody has set one.
 pub const DEFAULT_TIMEOUT_MS: i32 = 1000;
 
-/// Tells apart the calls from C that are under way, also those of one thread.
+/// This tells apart the calls from C that are under way, even those of one thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FrameId(pub usize);
 
-/// Counts the forks that a process has been through.
+/// The numbers of forks that a process has been through, as the parent and as the child.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Forks {
     pub as_parent: u32,
@@ -31,7 +32,7 @@ pub trait Process: Sync {
         0
     }
 
-    /// Returns the operator's limit on the tries of any request.
+    /// Returns the operator's limit on the tries of any request, which `LIBIBMAD_MAX_TRIES` sets.
     fn most_tries(&self) -> u32 {
         u32::MAX
     }
@@ -64,8 +65,8 @@ pub trait Process: Sync {
         None
     }
 
-    /// Runs a system call that may take long. Only here can the C library's signal handlers run, and
-    /// one of them may jump out, so the caller holds no lock and no memory of its own.
+    /// Runs a system call that may take long. Only here can the C library's signal handlers run,
+    /// and one of them may jump out, so the caller holds no lock and no memory of its own.
     fn wait(&self, system_call: &mut dyn FnMut()) {
         system_call()
     }

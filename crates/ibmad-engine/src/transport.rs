@@ -5,7 +5,7 @@ use crate::process::{Process, Stateless};
 use crate::time::Time;
 use crate::wire::{Agent, Packet, Registration};
 
-/// Tells the threads that are alive apart. It is never 0.
+/// This number tells apart the threads that are alive. It is never 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ThreadId(pub usize);
 
@@ -16,7 +16,8 @@ pub struct PortAttributes {
     pub sm_sl: u8,
     pub subnet_prefix: u64,
     pub is_ethernet: bool,
-    /// Where the P_Key table has the default partition with full membership, and with limited.
+    /// These are the indexes at which the P_Key table has the default partition, with full
+    /// membership (0xffff) and with limited membership (0x7fff).
     pub full_pkey_index: Option<u16>,
     pub limited_pkey_index: Option<u16>,
 }
@@ -42,8 +43,8 @@ pub trait Transport {
     /// only its first MAD and its length, until [`Self::receive_rest`].
     fn receive(&self, packet: &mut Packet, timeout_ms: i32) -> Result<bool>;
 
-    /// Does the same, but never reads a message while a signal handler can jump out, since the
-    /// message may be another caller's.
+    /// Reads as [`Self::receive`] does, but never while a signal handler can jump out, since the
+    /// message may be another caller's and would be lost.
     fn receive_shared(&self, packet: &mut Packet, timeout_ms: i32) -> Result<bool> {
         self.receive(packet, timeout_ms)
     }
@@ -58,7 +59,7 @@ pub trait Transport {
     }
 
     /// Returns once the waker's count is no longer `count`, or earlier. A signal gives
-    /// `Error::Interrupted`, which is why this is no condition variable.
+    /// `Error::Interrupted`, which a condition variable could not report.
     fn sleep(&self, waker: &Self::Waker, count: u32, timeout_ms: i32) -> Result<()>;
 
     fn now(&self) -> Time;
@@ -75,7 +76,7 @@ pub trait Transport {
     }
 }
 
-/// What threads sleep on until another wakes them. It keeps no record of who sleeps.
+/// Threads sleep on a waker until another thread wakes them. It keeps no record of who sleeps.
 pub trait Waker: Default {
     /// Returns how often [`Self::wake_all`] has been called.
     fn count(&self) -> u32;

@@ -1,4 +1,5 @@
-//! A port's registrations with the kernel: the program's, one for each class, and the library's own.
+//! A port's registrations with the kernel: the program's, one for each class, and the library's
+//! own.
 
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
@@ -14,8 +15,9 @@ const CLASSES: usize = 1 << u8::BITS;
 /// How many placeholders are kept for classes that have no other agent. A port has only 32 agents,
 /// and a late packet is to be expected only for the servers that were closed last.
 const MOST_IDLE_PLACEHOLDERS: usize = 4;
-/// An SA client that passes RMPP segments as they are. They then do not count against its quota
-/// (`is_solicited_fc_mad` in Linux's `mad.c`, since 6.17). ibsim refuses it (`umad2sim_ioctl`).
+/// This registers an SA client that passes RMPP segments as they are. Its segments do not count
+/// against the kernel's quota of outstanding requests (`is_solicited_fc_mad` in Linux's `mad.c`,
+/// since 6.17). ibsim refuses this registration (`umad2sim_ioctl`).
 const SA_WITH_USER_RMPP: Registration =
     Registration { class: Class::SA, rmpp_version: 1, user_rmpp: true, serves: None };
 
@@ -37,7 +39,7 @@ struct OwnAgent {
 enum Purpose {
     Client,
     Server,
-    /// A client that keeps ibsim from forgetting the class of a closed server.
+    /// The agent is a client that only keeps ibsim from forgetting the class of a closed server.
     Placeholder,
 }
 
@@ -123,7 +125,8 @@ impl<T: Transport> Port<T> {
         let mut own = self.agents.own.lock();
         own.retain(|it| it.agent != server);
         self.transport().unregister(server);
-        // Every kernel since 3.17 takes this registration, so a refusal means that this may be ibsim.
+        // Every kernel since 3.17 takes this registration, so a refusal means that this may be
+        // ibsim.
         match self.transport().register(&SA_WITH_USER_RMPP) {
             Ok(trial) => self.transport().unregister(trial),
             Err(_) => self.add_placeholder(&mut own, class),

@@ -12,7 +12,7 @@ use crate::time::Time;
 use crate::transport::Transport;
 use crate::wire::{Packet, Request, rmpp};
 
-/// A transaction with what its caller lends it.
+/// A transaction, together with the address, the buffer and the listener that its caller lends it.
 pub(super) struct BlockingCall<'a> {
     pub transaction: &'a mut Transaction,
     /// The address of the peer, which a redirect changes.
@@ -23,7 +23,8 @@ pub(super) struct BlockingCall<'a> {
 }
 
 impl<T: Transport> Port<T> {
-    /// Asks, following redirects and moving `to` along. The request gets the TID that went out.
+    /// Sends a request and waits for its reply. A redirect is followed, and changes `to`.
+    /// Afterwards `request` has the TID that went out.
     pub fn rpc(
         &self,
         request: &mut Request,
@@ -34,8 +35,8 @@ impl<T: Transport> Port<T> {
         self.call(Call::Rpc, request, to, None, data, reply)
     }
 
-    /// Asks without following redirects. A caller that brings an RMPP header gets the reply's, and
-    /// may so run the protocol itself.
+    /// Sends a request and waits for its reply, without following redirects. A caller that passes
+    /// an RMPP header gets the reply's header in its place, and may so run the protocol itself.
     pub fn rmpp_rpc(
         &self,
         request: &mut Request,
@@ -100,8 +101,8 @@ impl<T: Transport> Port<T> {
         outcome
     }
 
-    /// Says whether the program has set its tries, and the request's peer has not just been silent
-    /// through all of them. A single try is never longer than the C library's.
+    /// Says whether every try of this request gets the whole timeout. That is so if the program has
+    /// set more than one try, and the peer has not lately been silent through all of them.
     fn gets_whole_tries(&self, request: &Packet) -> Result<bool> {
         if self.settings.tries_if_set().is_none() || self.settings.retry(0, 0)?.tries == 1 {
             return Ok(false);
@@ -118,8 +119,9 @@ impl<T: Transport> Port<T> {
         self.settings.tries_if_set().is_some() && !self.gets_whole_tries(&packet).unwrap()
     }
 
-    /// Feeds a transaction until it ends. `tid` gets the TID of the try that was answered, or else
-    /// that of the first: the kernel refuses the TID of an unanswered try until its notice.
+    /// Runs a transaction until it ends. `tid` gets the TID of the try that was answered, or else
+    /// that of the first try, because the kernel refuses the TID of an unanswered try until it has
+    /// issued that try's timeout notice.
     pub(super) fn run(
         &self,
         call: &mut BlockingCall,
@@ -160,7 +162,8 @@ impl<T: Transport> Port<T> {
 
     /// Sends what is due, and waits for a packet or the timer.
     fn advance(&self, caller: &mut Caller<T>, call: &mut BlockingCall) -> Progress {
-        // The cheaper clock may be a tick behind, and a try would then end before the C library's.
+        // The precise clock is read here. The cheaper one may be a tick behind, and a try would
+        // then end before the C library's.
         caller.read_clock();
         if call.transaction.poll_request(&mut caller.port())? {
             send(caller, call)?;

@@ -17,15 +17,17 @@ pub const WAKERS: usize = u16::BITS as usize;
 /// There is always room for this many calls, so that a few threads allocate nothing.
 const FEW_CALLS: usize = 4;
 /// Nothing can wake a thread that polls the device, since ibsim ignores a second descriptor (`poll`
-/// in its `umad2sim.c`). So it wakes this often, to see what other threads have done.
+/// in its `umad2sim.c`). So a poll lasts this long at most, and the thread then sees what other
+/// threads have done. The shorter limit applies while threads share the port.
 const POLL_ALONE: Micros = 250 * MILLISECOND;
 const POLL_SHARED: Micros = 20 * MILLISECOND;
 /// How long the port counts as shared after two threads have met on it.
 const SHARED_FOR: Micros = 10 * SECOND;
-/// How long a lease must have been seen overdue. After SIGCONT its owner has this long to wake up.
+/// Another thread takes a lease over once it has seen it overdue for this long. After SIGCONT, the
+/// lease's owner so has this long to wake up.
 pub const TAKEOVER_DELAY: Micros = 100 * MILLISECOND;
 
-/// The number of a call, in the order of their beginning.
+/// The number of a call. Calls are numbered in the order in which they begin.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CallId(u64);
 
@@ -40,7 +42,7 @@ struct CallRecord {
     thread: ThreadId,
     frame: Option<FrameId>,
     mailbox: MailboxId,
-    /// Whether the mailbox lasts only for this call.
+    /// This is true if the mailbox lasts only for this call.
     owns_mailbox: bool,
     /// While the call polls or sleeps, this is the time at which that ends.
     wait_end: Option<Time>,
@@ -62,8 +64,8 @@ pub struct Callers {
     /// The last two threads that have read, the latest first, each with its last call to do so.
     readers: [Option<(ThreadId, CallId)>; 2],
     shared_until: Time,
-    /// Every packet that came before this time has been read. Only timers up to it may fire, so that no request
-    /// times out while its reply is waiting.
+    /// Every packet that came before this time has been read. Only timers up to it may fire, so
+    /// that no request times out while its reply is waiting.
     drained: Time,
     /// The earliest timer of the sleeping callers. They are woken once the device has been found
     /// empty after it.
@@ -110,7 +112,7 @@ impl Callers {
         self.records.iter().any(|call| call.thread != thread)
     }
 
-    /// Says whether another call is under way, or has lately met one.
+    /// Says whether more than one call is under way, or two threads have lately met on the port.
     pub fn are_several(&self, now: Time) -> bool {
         self.records.len() > 1 || now < self.shared_until
     }
@@ -119,7 +121,8 @@ impl Callers {
         Ok(self.records.try_reserve(1)?)
     }
 
-    /// Records a call. For want of memory it goes unrecorded, and then wakes by its own timeouts.
+    /// Records a call. If there is no memory for the record, nobody can wake the call, and it
+    /// relies on the timeouts of its sleeps.
     pub fn begin(
         &mut self,
         thread: ThreadId,
@@ -154,8 +157,9 @@ impl Callers {
         record.filter(|record| record.owns_mailbox).map(|record| record.mailbox)
     }
 
-    /// Gives up a call's lease, if it has it. A thread that was woken to read, but found mail, must
-    /// pass that duty on too.
+    /// Gives up a call's lease, if it has it. If nobody then has the lease, a sleeping call is
+    /// woken to read the device. A call that was woken to read, but found its packet in its
+    /// mailbox, must call this too, or nobody would read.
     pub fn hand_over(&mut self, id: CallId) {
         self.lease.take_if(|lease| lease.call == id);
         if self.lease.is_none() {
@@ -166,7 +170,8 @@ impl Callers {
         }
     }
 
-    /// Takes or renews the lease and returns when the poll must end, unless another thread has it.
+    /// Takes or renews the lease, and returns the time at which the poll must end. Returns `None`
+    /// if another thread has the lease.
     pub fn begin_poll(
         &mut self,
         id: CallId,
@@ -191,7 +196,8 @@ impl Callers {
         Some(end)
     }
 
-    /// Has the reader find out in time whether all that came before `timer` has been read.
+    /// Makes the reader's polls end by `timer`, so that it finds out in time whether every packet
+    /// that came before `timer` has been read.
     pub fn await_timer(&mut self, timer: Time) {
         self.awaited_timer = self.awaited_timer.min(timer);
     }

@@ -17,7 +17,7 @@ use crate::time::{MILLISECOND, Micros, Time};
 use crate::transport::{ThreadId, Transport, Waker};
 use crate::wire::Packet;
 
-/// How long past the end of its wait a reader goes on reading the packets of other calls.
+/// A reader goes on reading the packets of other calls for this long past the end of its own wait.
 const GRACE: Micros = 10 * MILLISECOND;
 
 /// The transport comes first, as `struct ibmad_port` begins with the descriptor.
@@ -36,11 +36,12 @@ pub struct State {
     pub demux: Demux,
     pub outbox: Outbox,
     pub callers: Callers,
-    /// Since when the device has not been found empty, and how many packets have been read since.
+    /// This holds the time since which the device has not been found empty, and the number of
+    /// packets that have been read in that time.
     unbroken_run: (Time, usize),
 }
 
-/// One call's turn on the port. It has the port's lock, except while it sends or waits.
+/// One call's access to the port. It holds the port's lock, except while the call sends or waits.
 pub struct Caller<'a, T: Transport> {
     dispatcher: &'a Dispatcher<T>,
     state: Option<ContendedGuard<'a, State>>,
@@ -51,7 +52,7 @@ pub struct Caller<'a, T: Transport> {
     pub now: Time,
 }
 
-/// What a wait has brought. Only a wait at [`UNCLAIMED`] ends with one of the last two.
+/// The result of a wait. Only a wait at [`UNCLAIMED`] ends with `Discarded` or `LeftInDevice`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arrival {
     Nothing,
@@ -67,13 +68,15 @@ impl<T: Transport> Dispatcher<T> {
         Self { transport, counters: Counters::default(), state, wakers: Default::default() }
     }
 
-    /// Begins a call at a mailbox, or with none at one that lasts for this call.
+    /// Begins a call that waits at `mailbox`. With `None`, the call gets a mailbox of its own,
+    /// which is closed when the call ends.
     pub fn enter(&self, mailbox: Option<MailboxId>) -> Result<Caller<'_, T>> {
         let (thread, frame) = (self.transport.thread(), self.transport.process().frame());
         let now = self.transport.recently();
         let mut state = self.state.lock();
         state.demux.notice_fork(process::first_tid);
-        // A record with this frame's address is of a call that was left without its cleanup.
+        // Any record that already has this frame's address belongs to a call that was left without
+        // its cleanup.
         frame.inspect(|&frame| state.abandon_calls(now, frame));
         let own = match mailbox {
             Some(mailbox) => Ok(mailbox),
@@ -167,7 +170,8 @@ impl<T: Transport> Caller<'_, T> {
         }
     }
 
-    /// Runs work that may take long, call the library or never return, without the lock or the lease.
+    /// Runs work that may take long, call the library or never return, without the lock or the
+    /// lease.
     pub fn unlocked<R>(&mut self, work: impl FnOnce() -> R) -> R {
         if let Some(state) = &mut self.state {
             state.callers.hand_over(self.id);
@@ -183,12 +187,12 @@ impl<T: Transport> Caller<'_, T> {
 
     #[inline]
     fn count(&mut self, counter: Counter) {
-        // Counters are not incremented atomically, so only under the lock.
+        // Counters are not incremented atomically, so the lock is taken first.
         self.state();
         self.dispatcher.counters.count(counter);
     }
 
-    /// Leaves as a cancelled thread does, with its record and its lease in place.
+    /// Ends the call as a cancelled thread does, leaving its record and its lease in place.
     #[cfg(test)]
     pub fn vanish(mut self) {
         self.unlock();
@@ -215,8 +219,9 @@ impl<T: Transport> Caller<'_, T> {
         PortState { now, mailbox, demux, outbox, counters }
     }
 
-    /// Returns the port at the time up to which timers may fire, if `timer` is due by then. No timer
-    /// fires while there is mail, since that can be the very reply that the timer is for.
+    /// Returns the port if `timer` may fire, with its time set to the moment up to which all
+    /// packets have been read. No timer fires while the mailbox holds a packet, since that can be
+    /// the very reply that the timer is for.
     pub fn port_if_due(&mut self, timer: Time) -> Option<PortState<'_>> {
         let (mailbox, state) = (self.mailbox, self.state());
         let drained = state.callers.drained();
@@ -224,13 +229,14 @@ impl<T: Transport> Caller<'_, T> {
             .then(|| PortState { now: drained, ..self.port() })
     }
 
-    /// Waits for the mailbox's next packet, and says whether it came. Otherwise `timer` may fire,
-    /// `deadline` has come, or the caller is to see what other threads have done meanwhile.
+    /// Waits for the mailbox's next packet, and says whether it came. If it did not, then `timer`
+    /// may fire, or `deadline` has come, or the caller should check what other threads have done.
     pub fn receive(&mut self, packet: &mut Packet, timer: Time, deadline: Time) -> Result<bool> {
         self.receive_any(packet, timer, deadline).map(|arrival| arrival == Arrival::Own)
     }
 
-    /// Does the same, and tells `mad_receive_via` also of the packets that it cannot have.
+    /// Waits as [`Self::receive`] does. A wait at [`UNCLAIMED`], which is that of
+    /// `mad_receive_via`, also ends when it reads a packet that it cannot return.
     pub fn receive_any(
         &mut self,
         packet: &mut Packet,
@@ -262,12 +268,12 @@ impl<T: Transport> Caller<'_, T> {
         }
     }
 
-    /// Sleeps with no lease, until it is woken or `deadline` comes.
+    /// Sleeps without the lease, until another thread wakes the call or `deadline` comes.
     #[cold]
     pub fn sleep(&mut self, timer: Time, deadline: Time) -> Result<()> {
         let (id, now, dispatcher) = (self.id, self.now, self.dispatcher);
-        // The sleep is short, because a reader that is held up in a signal handler wakes nobody, and
-        // because a thread notices only afterwards that it has been cancelled.
+        // The sleep is short, because a reader that is held up in a signal handler wakes nobody,
+        // and because a thread notices only afterwards that it has been cancelled.
         let end = deadline.min(now + TAKEOVER_DELAY);
         if end <= now {
             return Ok(());
@@ -299,7 +305,7 @@ impl<T: Transport> Caller<'_, T> {
             true => transport.receive_shared(packet, end.poll_timeout(began)),
             false => transport.receive(packet, end.poll_timeout(began)),
         };
-        // A prompt packet costs no reading of the clock.
+        // The clock is not read when a packet has come, which keeps the common case cheap.
         let now = if arrived == Ok(true) { began } else { self.read_clock() };
         let state = self.state();
         state.callers.end_wait(id);
@@ -334,7 +340,8 @@ impl<T: Transport> Caller<'_, T> {
         let is_foreign = own != UNCLAIMED && demux.is_for_other_process(now, packet);
         let owner = match demux.sort(packet) {
             Ok(UNCLAIMED) if is_foreign => Err(Counter::Stale),
-            // The reply was in this call's way. The program must not wait for it without end.
+            // This call had to discard a long reply to the program in order to read on. The program
+            // gets a timeout notice for it, so that it does not wait for that reply without end.
             Err(Counter::Dropped) if is_long_reply && !is_foreign => {
                 self.count(Counter::Dropped);
                 *packet = notice_for(packet);

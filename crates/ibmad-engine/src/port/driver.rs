@@ -1,5 +1,5 @@
 //! The loop behind a queue or a server: it feeds packets and the time to a state machine, and sends
-//! what that gives.
+//! the packets that the machine produces.
 
 use std::time::Duration;
 
@@ -16,13 +16,15 @@ use crate::time::{self, MILLISECOND, Micros, Time};
 use crate::transport::Transport;
 use crate::wire::Packet;
 
-/// The longest wait of an event loop that has requests in flight. A blocking call of the same thread
-/// may read their replies, and the descriptor says nothing of a packet that has been read.
+/// The longest wait of an event loop that has requests in flight. A blocking call of the same
+/// thread may read their replies, and the descriptor says nothing of a packet that has been read.
 const LONGEST_POLL: Micros = 100 * MILLISECOND;
-/// The longest wait of an event loop once another thread has read the port, for the same reason.
+/// The longest wait of an event loop once another thread has read the port. That thread may read
+/// the loop's replies too, without the loop's poll noticing.
 const LONGEST_SHARED_POLL: Micros = 10 * MILLISECOND;
 const PAUSE_FOR_READER: Duration = Duration::from_micros(100);
-/// How many packets are read before the program gets its turn, besides those that are awaited.
+/// Besides the awaited replies, at most this many packets are read before the program gets its
+/// turn.
 const READ_AHEAD: usize = 64;
 
 pub struct Driver<T: Transport, M: Machine> {
@@ -63,7 +65,7 @@ impl<T: Transport, M: Machine> Driver<T, M> {
         caller.state().callers.alert_waiters(self.mailbox, thread)
     }
 
-    /// Sends all that may go out, and returns how the machine then stands, with its timer.
+    /// Sends every packet that may go out, and returns the machine's readiness and its next timer.
     pub fn flush(&self, caller: &mut Caller<T>, packet: &mut Packet) -> Result<(Readiness, Time)> {
         let standing = |machine: &M| (machine.readiness(), machine.poll_timeout());
         loop {
@@ -87,7 +89,8 @@ impl<T: Transport, M: Machine> Driver<T, M> {
                     machine.handle_sent(port, packet, sent.map(|()| delay));
                     standing(machine)
                 })?;
-                // Requests that fail at once leave the window open, and there may be millions.
+                // Requests that fail at once never fill the window, and there may be millions of
+                // them. So the program gets each failure before more are sent.
                 if sent.is_err() && ready.has_item {
                     return Ok((ready, timer));
                 }
@@ -102,8 +105,9 @@ impl<T: Transport, M: Machine> Driver<T, M> {
         }
     }
 
-    /// Works until there is an item. The timeout is as for `poll`. `prepare` gets what the item
-    /// will need before that is taken, so that no item is lost.
+    /// Sends and reads until the machine has an item for the program: a queue's completion or a
+    /// server's request. The timeout is as for `poll`. `prepare` allocates what the caller needs
+    /// for the item before the item is taken, so that a failure there loses none.
     pub fn next<S>(
         &self,
         timeout_ms: i32,
@@ -126,8 +130,8 @@ impl<T: Transport, M: Machine> Driver<T, M> {
                 }
                 continue;
             }
-            // The wait ends only after a read, or a late packet would keep an event loop's descriptor
-            // readable.
+            // The wait ends only after a read, or a late packet would keep an event loop's
+            // descriptor readable.
             if has_read_enough && (ready.is_finished || caller.now >= deadline) {
                 self.give_way(&mut caller);
                 return Err(if ready.is_finished { Error::NothingLeft } else { Error::NotYet });
@@ -158,8 +162,9 @@ impl<T: Transport, M: Machine> Driver<T, M> {
         }
     }
 
-    /// An event loop finds the descriptor readable until the thread that reads it has had its turn.
-    /// A mere yield would spin while that thread waits for another processor.
+    /// Pauses briefly if another thread is reading the device. Until that thread has run, an event
+    /// loop would find the descriptor readable again and again. A mere yield would spin while that
+    /// thread waits for another processor.
     fn give_way(&self, caller: &mut Caller<T>) {
         let thread = caller.thread;
         if caller.state().callers.is_read_by_other(thread) {
@@ -190,7 +195,8 @@ impl<T: Transport, M: Machine> Driver<T, M> {
         Ok(end.poll_timeout(now))
     }
 
-    /// Ends the work. A thread inside [`Self::next`] gets `Error::Closed` when it next wakes.
+    /// Closes the machine and returns it. A thread inside [`Self::next`] gets `Error::Closed` when
+    /// it next wakes.
     pub fn close(&self) -> Option<M> {
         let mut caller = self.enter().ok()?;
         let mut machine = self.machine.lock().take()?;

@@ -1,5 +1,6 @@
-//! Every interleaving of threads that share a port, under loom. The clock stands still and only a
-//! wait with a deadline of its own ever times out, so a lost wake-up shows as a deadlock.
+//! These tests have loom run every interleaving of threads that share a port. The clock stands
+//! still and only a wait with a deadline of its own ever times out, so a lost wake-up shows as a
+//! deadlock.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use crate::transport::{PortAttributes, ThreadId, Transport, Waker};
 use crate::wire::{Agent, Class, Mad, Packet, Registration};
 
 const NOW: Time = Time(1);
-/// A wait until then has a timeout of 1 ms, and ends as if by a signal.
+/// A wait with this deadline has a timeout of 1 ms, and ends as if by a signal.
 const SOON: Time = Time(2);
 
 #[derive(Default)]
@@ -112,7 +113,7 @@ fn claim(dispatcher: &Dispatcher<Device>, tid: u64) -> MailboxId {
     owner.mailbox
 }
 
-/// One thread for each deadline, waiting for TID 1, 2 and so on.
+/// Starts one thread for each deadline. The threads wait for the TIDs 1, 2 and so on.
 fn spawn_waiters(
     dispatcher: &Arc<Dispatcher<Device>>,
     deadlines: &[Time],

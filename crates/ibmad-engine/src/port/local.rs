@@ -1,4 +1,5 @@
-//! How a port learns its own link layer, P_Key table and subnet manager, and keeps what it has learnt.
+//! How a port learns its own link layer, P_Key table and subnet manager, and keeps what it has
+//! learnt.
 
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 
@@ -15,10 +16,11 @@ use crate::time::Time;
 use crate::transport::Transport;
 use crate::wire::{Agent, Class, Packet, method};
 
-/// This needs no lock: threads that find a value missing at once each ask, and store the same.
+/// This cache needs no lock. Threads that find a value missing at the same time each ask for it,
+/// and store the same answer.
 #[derive(Default)]
 pub struct LocalCache {
-    /// A [`LinkLayer`], or 0 until it is known.
+    /// This holds a [`LinkLayer`], or 0 until that is known.
     link_layer: AtomicU8,
     default_pkey_index: AtomicU32,
     pkey_expiry: AtomicU64,
@@ -32,8 +34,8 @@ impl<T: Transport> Port<T> {
         self.find_link_layer().inspect(|&found| self.local.link_layer.store(found as u8, Relaxed))
     }
 
-    /// Returns the link layer if the port has had a reason to ask for it. An Omni-Path port has
-    /// one in [`Self::default_pkey_index`].
+    /// Returns the link layer if it has been looked up already. On an Omni-Path port,
+    /// [`Self::default_pkey_index`] looks it up.
     pub(super) fn known_link_layer(&self) -> Option<LinkLayer> {
         let known = self.local.link_layer.load(Relaxed);
         LinkLayer::ALL.into_iter().find(|&layer| layer as u8 == known)
@@ -44,7 +46,8 @@ impl<T: Transport> Port<T> {
         if attributes.is_ethernet {
             return Ok(LinkLayer::Ethernet);
         }
-        // A port without subnet management is a virtual function, and Omni-Path has none.
+        // A port without subnet management is a virtual function, and Omni-Path has no virtual
+        // functions.
         let Ok(agent) = self.any_agent(Class::DIRECTED_SMP) else {
             return Ok(LinkLayer::InfiniBand);
         };
@@ -76,8 +79,8 @@ impl<T: Transport> Port<T> {
         self.local.pkey_expiry.store(chosen.expiry.0, Relaxed);
     }
 
-    /// Returns the current subnet manager. The port's own agent is asked only where the kernel knows
-    /// none, as under ibsim.
+    /// Returns the current subnet manager. The port's own agent is asked only where the kernel
+    /// knows none, as under ibsim.
     pub(super) fn subnet_manager(&self) -> Result<SubnetManager> {
         let attributes = self.transport().attributes();
         let known =

@@ -1,4 +1,4 @@
-//! Single packets, for programs that pair requests and replies themselves.
+//! Sends and receives single packets, for programs that pair requests and replies themselves.
 
 use super::Port;
 use super::dispatcher::{Arrival, Caller};
@@ -41,8 +41,9 @@ impl<T: Transport> Port<T> {
             port.demux.reserve_for_program(port.now, key, packet.header.timeout_ms);
             caller.send(&mut packet)
         };
-        // A call's repeated try can outlast the C library's only one, and the kernel refuses its TID
-        // until then. A transfer that the program runs must keep its TID all the same.
+        // A blocking call's repeated try can outlast the C library's only try, and the kernel
+        // refuses its TID until it has ended. A request that reuses that TID then gets a new one,
+        // unless it belongs to an RMPP transfer that the program runs.
         let port = caller.port();
         let may_be_replaced =
             port.demux.is_held_by_ended_call(port.now, TidKey::new(request.class, tid))
@@ -84,7 +85,8 @@ impl<T: Transport> Port<T> {
         }
     }
 
-    /// Turns a received request into its response, and sends that to `to` or else back.
+    /// Turns a received request into its response, and sends that to `to`, or else back to the
+    /// request's sender.
     pub fn respond(&self, packet: &mut Packet, to: Option<&mut PortId>, status: u16) -> Result<()> {
         let class = packet.mad.class();
         if let Some(to) = to.as_deref() {

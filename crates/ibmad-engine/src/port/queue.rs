@@ -1,4 +1,5 @@
-//! Many requests in flight on one port. A call for one whole reply is a queue of one.
+//! A queue keeps many requests in flight on one port. A blocking call for a reply of any length,
+//! such as `madx_call`, uses a queue with one request.
 
 use super::Port;
 use super::driver::Driver;
@@ -29,13 +30,14 @@ impl<T: Transport> Queue<T> {
         self.0.with(&mut self.0.enter()?, |scheduler, _| scheduler.configure(change))?
     }
 
-    /// Accepts a request, which then yields exactly one completion. It always gets a TID of its own.
+    /// Accepts a request, which then yields exactly one completion. It always gets a TID of its
+    /// own.
     pub fn submit(&self, request: &Request, to: &PortId, data: &[u8], tag: u64) -> Result<()> {
         self.accept(self.prepare(request, to, data)?, tag)
     }
 
-    /// Checks a request, and chooses its agent and its P_Key. [`Self::accept`] completes its timeout
-    /// and its tries.
+    /// Checks a request, and chooses its agent and its P_Key. [`Self::accept`] completes its
+    /// timeout and its tries.
     pub(super) fn prepare(
         &self,
         request: &Request,
@@ -60,8 +62,9 @@ impl<T: Transport> Queue<T> {
             submission.retry.tries = OMNI_PATH_TABLE_TRIES;
         }
         // The library does RMPP itself in three cases. The kernel takes the header of Omni-Path's
-        // Performance Administrator for a shorter one. It drops a segment that opa-fm repeats between
-        // two tries. And ibsim silently cuts a message that the kernel would segment (`umad2sim_write`).
+        // Performance Administrator for a shorter one. It drops a segment that opa-fm repeats
+        // between two tries. And ibsim silently cuts a message that the kernel would segment
+        // (`umad2sim_write`).
         if is_omni_path || is_omni_path_table || submission.is_segmented() {
             submission.agent = port.own_agent(class)?;
         } else {
@@ -77,7 +80,8 @@ impl<T: Transport> Queue<T> {
             let timeout_ms = if own == 0 { options.timeout_ms } else { own };
             let settings = &self.port().settings;
             let tries = match options.tries {
-                // In place of an endless wait, a transfer is repeated as often as the operator allows.
+                // A long request with no timeout does not wait without end. Its transfer is
+                // repeated as often as `LIBIBMAD_MAX_TRIES` allows.
                 _ if submission.is_segmented() && settings.timeout_ms(timeout_ms) < 0 => u32::MAX,
                 0 => submission.retry.tries,
                 of_queue => of_queue,
@@ -101,8 +105,8 @@ impl<T: Transport> Queue<T> {
         self.0.with(&mut caller, |scheduler, _| scheduler.submit_failed(error, tag))?
     }
 
-    /// Submits the request of a queue of one. Unlike [`Self::submit`], it makes the kernel's
-    /// refusal of an agent the request's outcome.
+    /// Submits the only request of a queue that serves one blocking call. Unlike [`Self::submit`],
+    /// it makes the kernel's refusal of an agent the request's outcome.
     pub fn submit_call(&self, request: &Request, to: &PortId, data: &[u8]) -> Result<()> {
         match self.submit(request, to, data, 0) {
             Err(error @ Error::Device(_)) => self.accept_failed(error, 0),

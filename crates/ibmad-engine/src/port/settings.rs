@@ -1,4 +1,5 @@
-//! Timeouts, tries and keys. The call's value comes before the port's, and that before the process's.
+//! A port's timeout, tries and M_Key. A call's own value overrides the port's, and the port's
+//! overrides the process's.
 
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 
@@ -8,7 +9,7 @@ use crate::proto::retry::RetryPolicy;
 
 const DEFAULT_TRIES: i32 = 3;
 
-/// A port's own values. A timeout or a number of tries of 0 means that the process's counts.
+/// A port's own values. Where the timeout or the number of tries is 0, the process's value counts.
 pub struct Settings {
     pub timeout_ms: AtomicI32,
     pub tries: AtomicI32,
@@ -29,7 +30,7 @@ impl Settings {
         }
     }
 
-    /// Returns the tries as the program knows them, which is without the operator's limit.
+    /// Returns the tries as the program knows them, without the cap of `LIBIBMAD_MAX_TRIES`.
     pub fn tries(&self) -> i32 {
         self.tries_if_set().unwrap_or(DEFAULT_TRIES)
     }

@@ -9,9 +9,9 @@ pub use contended::MutexGuard as ContendedGuard;
 use loom::sync as contended;
 pub use parking_lot::Mutex;
 
-/// The type of the one lock that threads meet at. parking_lot queues its waiters in a table for the whole
-/// process, which it allocates on first use, and whose own locks a `fork` can catch. This one is a
-/// bare futex.
+/// The type of the port's main lock, the only one that threads contend for. It is the standard
+/// library's mutex, a bare futex. parking_lot's would queue its waiters in a table for the whole
+/// process, which it allocates on first use, and whose own locks may be held during a `fork`.
 pub struct ContendedMutex<T>(contended::Mutex<T>);
 
 impl<T> ContendedMutex<T> {

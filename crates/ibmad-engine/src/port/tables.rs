@@ -1,4 +1,4 @@
-//! Whole tables from the subnet administrator.
+//! Fetches whole tables from the subnet administrator.
 
 use super::Queue;
 use crate::address::PortId;
@@ -10,7 +10,7 @@ use crate::wire::{Agent, Class};
 
 impl<T: Transport> Queue<T> {
     /// Submits the request for a table. Without an address it asks the port's subnet manager, and
-    /// returns which one that is.
+    /// returns that manager.
     pub fn submit_sa_table(
         &self,
         sa: Option<&PortId>,
@@ -48,7 +48,8 @@ impl<T: Transport> Queue<T> {
         let (prepared, first) = self.next(-1, &prepare)?;
         let timed_out = first.outcome.as_ref().is_err_and(|error| error.is_timeout());
         let Some(old) = asked.filter(|_| timed_out) else { return Ok((prepared, first)) };
-        // The look-up may wait, and a signal handler may jump out of a wait.
+        // What was prepared is freed first. The look-up may wait, and a signal handler that jumps
+        // out of the wait would leak it.
         drop(prepared);
         if self.port().subnet_manager().is_ok_and(|new| new != old) {
             self.submit_sa_table(None, query, 0)?;

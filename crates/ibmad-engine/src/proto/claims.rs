@@ -1,4 +1,4 @@
-//! Which request holds which TID.
+//! The table of which request holds which TID.
 
 use rustc_hash::FxHashMap;
 
@@ -6,12 +6,15 @@ use super::tid::TidKey;
 use crate::error::Result;
 use crate::memory::try_array;
 
-/// A queue's default windows together.
+/// The table has one place for each request that a queue's default windows allow in flight.
 const PLACES: usize = 256;
-/// Room that is always kept, so that a few threads' calls allocate nothing.
+/// The overflow map always has room for this many claims, so that the calls of a few threads
+/// allocate nothing.
 const FEW_DISPLACED: usize = 7;
 
-/// TIDs are drawn in order, so most find the place free that their low bits name, and need no hash.
+/// Each claim lies in the place that the low bits of its TID name or, if that is taken, in the
+/// overflow map `displaced`. TIDs are drawn in order, so most find their place free and need no
+/// hash.
 pub struct Claims<Owner> {
     places: Box<[Option<(TidKey, Owner)>; PLACES]>,
     displaced: FxHashMap<TidKey, Owner>,
@@ -42,7 +45,7 @@ impl<Owner: Copy> Claims<Owner> {
         self.displaced.get(&key).copied()
     }
 
-    /// The key must have no owner.
+    /// Adds a claim. The key must not have an owner yet.
     #[inline]
     pub fn insert(&mut self, key: TidKey, owner: Owner) -> Result<()> {
         match &mut self.places[place(key)] {

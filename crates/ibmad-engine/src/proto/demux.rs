@@ -1,4 +1,5 @@
-//! Which packet is whose, and the packets that their owners have not collected yet.
+//! Decides who owns each packet, and keeps the packets in mailboxes until their owners collect
+//! them.
 
 use std::collections::VecDeque;
 
@@ -18,17 +19,18 @@ use crate::wire::{BaseVersion, COMMON_HEADER, Class, Packet, Served};
 
 /// How many packets a mailbox holds, besides those that its owner has asked for.
 pub const MAILBOX_LIMIT: usize = 4096;
-/// For this long after a transfer the kernel swallows another under the same TID (`complete_rmpp` in
-/// Linux's `mad_rmpp.c`), so a long reply that is seen again within it is the same one.
+/// For this long after a transfer the kernel swallows another under the same TID (`complete_rmpp`
+/// in Linux's `mad_rmpp.c`), so a long reply that is seen again within it is the same one.
 const SAME_TRANSFER: Micros = 10 * SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MailboxId(Id);
 
-/// The mailbox behind `mad_receive_via`, for all that nobody else has claimed.
+/// The mailbox behind `mad_receive_via`, for every packet that nobody else has claimed.
 pub const UNCLAIMED: MailboxId = MailboxId(0);
 
-/// Whose a TID is: the mailbox for its replies, and its request's id with that mailbox's owner.
+/// The owner of a TID: the mailbox for its replies, and the id by which that mailbox's queue or
+/// call knows the request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Owner {
     pub mailbox: MailboxId,
@@ -39,7 +41,8 @@ pub struct Owner {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WantedTid {
     Fresh,
-    /// The request keeps this TID, unless the reply to an earlier request could then pass for its own.
+    /// The request keeps this TID, unless the reply to an earlier request could then pass for its
+    /// own.
     IfSafe(u64),
     /// The program runs a transfer under this TID, so the request keeps it unless another holds it.
     Continued(u64),
@@ -48,11 +51,12 @@ pub enum WantedTid {
 #[derive(Default)]
 struct Mailbox {
     packets: VecDeque<Packet>,
-    /// How many of its owner's requests or transfers are under way.
+    /// This counts the requests or transfers that the mailbox's owner has under way.
     load: usize,
 }
 
-/// A server's claim to requests. A server from `mad_register_server_via` has the mailbox [`UNCLAIMED`].
+/// A server's claim to requests. A server from `mad_register_server_via` has the mailbox
+/// [`UNCLAIMED`].
 struct Subscription {
     class: Class,
     served: Served,
@@ -75,7 +79,7 @@ pub struct Demux {
     pub left_in_device: Option<(TidKey, Time)>,
     process: &'static dyn Process,
     forks_at_open: Forks,
-    /// The value of [`Forks::as_child`] when the TIDs last started afresh.
+    /// This was the value of [`Forks::as_child`] when the TIDs last started afresh.
     generation: u32,
 }
 
@@ -226,7 +230,8 @@ impl Demux {
         self.retired.retire(now, key, self.tids.has_drawn(tid), left);
     }
 
-    /// Keeps requests off the TID of one that the program sends with `mad_send_via`.
+    /// Notes the TID of a request that the program sends with `mad_send_via`, so that no request of
+    /// the library claims it.
     pub fn reserve_for_program(&mut self, now: Time, key: TidKey, timeout_ms: i32) {
         self.retired.forget(key);
         self.posted.note_sent(now, key, timeout_ms);
@@ -242,8 +247,8 @@ impl Demux {
         self.posted.awaited_until()
     }
 
-    /// The program may send a packet of its own under the TID of a request that has ended, and the
-    /// next reply under that TID is then wanted after all.
+    /// Says whether a packet under this key belongs to a request that has ended. It does not if the
+    /// program has since put that TID into a packet of its own, whose reply is wanted.
     fn is_stale(&self, key: TidKey) -> bool {
         self.retired.owns(key) && !self.process.is_in_programs_packet(key.tid())
     }
@@ -306,8 +311,8 @@ impl Demux {
         }
     }
 
-    /// Finds a packet's server by its content, because ibsim reports wrong agents and ignores methods and OUIs
-    /// (`__receiver` in its `umad2sim.c`).
+    /// Finds a packet's server by its content, because ibsim reports wrong agents and ignores
+    /// methods and OUIs (`__receiver` in its `umad2sim.c`).
     fn server_of(&self, packet: &Packet) -> MailboxId {
         let of_class = || self.subscriptions.iter().filter(|it| it.class == packet.mad.class());
         let taker = of_class().find(|subscription| subscription.served.takes(&packet.mad));
@@ -329,8 +334,8 @@ impl Demux {
         self.mailboxes.get(mailbox.0).is_some_and(|mailbox| !mailbox.packets.is_empty())
     }
 
-    /// A full mailbox drops the newcomer, as the kernel's queue does (`queue_packet` in Linux's
-    /// `user_mad.c`).
+    /// Puts a packet into a mailbox. A full mailbox drops the new packet, as the kernel's queue
+    /// does (`queue_packet` in Linux's `user_mad.c`).
     pub fn deliver(&mut self, mailbox: MailboxId, packet: Packet) -> Result<(), Counter> {
         let mailbox = self.mailboxes.get_mut(mailbox.0).ok_or(Counter::Stale)?;
         if mailbox.packets.len() >= capacity(mailbox.load)

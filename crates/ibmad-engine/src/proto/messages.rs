@@ -1,4 +1,4 @@
-//! What `mad_receive_via` and `mad_respond_via` decide.
+//! Decides when `mad_receive_via` returns and with what, and what `mad_respond_via` sends.
 
 use crate::address::PortId;
 use crate::error::{Error, Result};
@@ -8,7 +8,8 @@ use crate::wire::{BaseVersion, COMMON_HEADER, Class, Mad, Packet, UmadHeader, me
 
 /// A wait that ends this long after its deadline has been stopped, as by SIGSTOP.
 const LATE: Micros = 20 * MILLISECOND;
-/// How long an event loop may be kept waiting for a reply that is on its way.
+/// After a packet has been discarded, an event loop is kept waiting this long at most for a reply
+/// that is on its way.
 const PROMPT: Micros = 20 * MILLISECOND;
 /// The notices of one call's tries come within this time of each other, and count as one.
 const SAME_CALL: Micros = 5 * MILLISECOND;
@@ -17,9 +18,10 @@ const SAME_CALL: Micros = 5 * MILLISECOND;
 pub struct Situation {
     /// The program may be waiting for a reply to `mad_send_via` until this time.
     pub awaited_until: Time,
-    /// Another call is under way, which could as well have read the packet.
+    /// Another thread has a call under way, which could as well have read the packet.
     pub is_shared: bool,
-    /// The last blocking call to leave packets behind was this thread's.
+    /// This thread made the last blocking call that ended with a try unanswered, so a late notice
+    /// or reply may be its own.
     pub expects_leftovers: bool,
 }
 
@@ -27,14 +29,15 @@ pub struct Situation {
 ///
 /// The C library returns whatever it reads, so a program may count on a return when the descriptor
 /// is readable, or when a request has just timed out. Where the engine discards such a packet and
-/// has no other, the program gets a timeout notice in its place. Every program knows those.
+/// has no other, the program gets a timeout notice in its place. Every program must cope with
+/// timeout notices anyway.
 pub struct Reception {
     timeout_ms: i32,
     deadline: Time,
     /// This is false until the device has been found empty.
     has_waited: bool,
-    /// When the wait was found to have been stopped. Its packet may have come meanwhile, so the
-    /// time is up only when all that came before this has been read.
+    /// This is the time at which the wait was found to have been stopped. Its packet may have come
+    /// meanwhile, so the wait times out only when every packet that came before this has been read.
     late_since: Option<Time>,
     notice: Option<Packet>,
 }
@@ -53,7 +56,8 @@ impl Reception {
         (Time::NEVER, if self.has_waited { self.deadline } else { Time::AT_ONCE })
     }
 
-    /// Takes a packet that is for nobody.
+    /// Handles a packet that is for nobody. The wait may then end early, with a timeout notice in
+    /// the packet's place.
     pub fn handle_discarded(&mut self, now: Time, packet: &Packet, situation: Situation) {
         let Situation { awaited_until, is_shared, expects_leftovers } = situation;
         let ends_wait =
@@ -69,7 +73,7 @@ impl Reception {
         self.notice.get_or_insert_with(|| notice_for(packet));
     }
 
-    /// Takes a read that found nothing, and returns the outcome if the wait is over.
+    /// Handles a read that found nothing, and returns the outcome if the wait is over.
     pub fn handle_nothing(&mut self, now: Time) -> Option<Result<Packet>> {
         self.has_waited = true;
         let is_over =
@@ -79,9 +83,9 @@ impl Reception {
     }
 }
 
-/// Makes the timeout notice that stands in for a packet, with none of its data. For a reply that is
-/// the notice of its request. For a request it is that of a response, as the C library leaves one
-/// for each `mad_respond_via`, so that no server takes it for a request.
+/// Makes the timeout notice that stands in for a packet, with none of its data. A reply becomes the
+/// notice of its request. A request becomes the notice of a response, so that no server takes it
+/// for a request; the C library leaves such a notice for each `mad_respond_via`.
 pub fn notice_for(packet: &Packet) -> Packet {
     let mut mad = Mad::starting_with(&packet.mad[..COMMON_HEADER]);
     if !packet.is_timeout_notice() {

@@ -22,12 +22,12 @@ struct Entry {
 
 #[derive(Default)]
 pub struct PostedRequests {
-    /// Each request is in the place that the low bits of its TID name. Most programs post none, so
-    /// the table is allocated for the first.
+    /// Each request is in the place that the low bits of its TID name. Most programs never call
+    /// `mad_send_via`, so the table is allocated only when the first request is sent.
     places: Option<Box<[Option<Entry>; PLACES]>>,
-    /// How many of the entries are awaited.
+    /// This counts the entries that are awaited.
     awaited: usize,
-    /// By this time, the kernel has passed on a reply or a notice for each of them.
+    /// By this time, the kernel has passed on a reply or a notice for every awaited entry.
     awaited_until: Time,
 }
 

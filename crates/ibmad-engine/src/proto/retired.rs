@@ -7,20 +7,23 @@ use crate::error::Result;
 use crate::memory::try_array;
 use crate::time::{Micros, SECOND, Time};
 
-/// A duplicate of a reply is known as such for this many further requests.
+/// A duplicate of a reply is recognised until the port has drawn this many further TIDs.
 const RECENT: usize = 1024;
-/// A TID is remembered for longer than a peer keeps a request, or goes on with a transfer (`recv_timeout_handler` in
-/// Linux's `mad_rmpp.c` gives up after 40 seconds).
+/// A TID is remembered for longer than a peer keeps a request, or goes on with a transfer
+/// (`recv_timeout_handler` in Linux's `mad_rmpp.c` gives up after 40 seconds).
 pub const LIFETIME: Micros = 60 * SECOND;
-/// One queue can have this many requests in flight. Past this number, all TIDs are forgotten.
+/// At most this many TIDs are remembered, which is as many requests as one queue can have in
+/// flight. When there are more, all are forgotten.
 const MOST_UNSETTLED: usize = 1 << 17;
 
-/// What has been sent under one TID, and has not come back.
+/// The sends under one TID for which a packet may still come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Outstanding {
-    /// Sends for which the kernel has passed on neither a reply nor a timeout notice.
+    /// This counts the sends for which the kernel has passed on neither a reply nor a timeout
+    /// notice.
     pub in_kernel: u32,
-    /// Sends without a reply. A slow peer may yet answer them, timeout notice or not.
+    /// This counts the sends without a reply. A slow peer may yet answer them, even after a timeout
+    /// notice.
     pub unanswered: u32,
 }
 
@@ -31,10 +34,11 @@ struct Unsettled {
 }
 
 pub struct RetiredTids {
-    /// The latest TIDs that the port drew, each in the place that its low bits name. A free place has 0.
+    /// The latest TIDs that the port drew, each in the place that its low bits name. A free place
+    /// has 0.
     recent: Box<[u32; RECENT]>,
     unsettled: FxHashMap<TidKey, Unsettled>,
-    /// How many `unsettled` may hold before the expired ones are looked for.
+    /// When `unsettled` holds this many entries, the expired ones are removed.
     purge_at: usize,
 }
 
@@ -51,7 +55,8 @@ impl RetiredTids {
         tid != 0 && self.recent[tid as usize % RECENT] == tid
     }
 
-    /// A request has ended. Its TID `was_drawn` by the port, or else chosen by the program.
+    /// Notes that a request has ended. `was_drawn` is true if the port drew its TID, and false if
+    /// the program chose it.
     #[inline]
     pub fn retire(&mut self, now: Time, key: TidKey, was_drawn: bool, left: Outstanding) {
         if was_drawn {

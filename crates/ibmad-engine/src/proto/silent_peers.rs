@@ -10,7 +10,7 @@ use crate::time::{Micros, SECOND, Time};
 use crate::wire::{Class, Packet, Peer};
 
 const LIFETIME: Micros = 60 * SECOND;
-/// While this many are remembered, further ones are not.
+/// While this many peers are remembered, further ones are not.
 const MOST: usize = 4096;
 
 /// The agent of one class at one port of the fabric.
@@ -54,7 +54,8 @@ impl SilentPeers {
         }
     }
 
-    /// Takes a reply, or the request that has been answered.
+    /// Forgets that a peer was silent. `packet` is the peer's reply, or the request that it has
+    /// answered.
     #[inline]
     pub fn note_answer(&mut self, packet: &Packet) {
         if !self.expiries.is_empty() {

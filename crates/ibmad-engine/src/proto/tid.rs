@@ -1,8 +1,9 @@
 //! Transaction ids. Only the low 32 bits are ours: the kernel writes its own into the rest
 //! (`ib_umad_write` in Linux's `user_mad.c`).
 //!
-//! A port draws the TIDs of its own requests with bit 31 set, and `mad_trid` those for the program
-//! with it clear. That only keeps the two apart: no packet is routed by it.
+//! A port draws the TIDs of its own requests with bit 31 set, and `mad_trid` draws those for the
+//! program with that bit clear. The bit only keeps the two kinds apart, and never decides who gets
+//! a packet.
 
 use std::num::NonZeroU64;
 
@@ -10,11 +11,12 @@ use crate::wire::{Class, Mad};
 
 /// This bit is set in every TID that a port draws.
 pub const LIBRARY_BIT: u32 = 1 << 31;
-/// How many of its latest TIDs a port knows again when the program hands one back.
+/// A port recognises this many of its latest TIDs when the program passes one in again.
 const RECOGNISED: u32 = 1 << 28;
 
-/// What ties a reply, or a timeout notice, to its request (`ib_find_send_mad` in Linux's `mad.c`).
-/// The source is left out: redirects, LMC and routers all change it.
+/// The class and the TID, which tie a reply or a timeout notice to its request (`ib_find_send_mad`
+/// in Linux's `mad.c`). The source address is left out, because redirects, LMC and routers all
+/// change it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TidKey(NonZeroU64);
 

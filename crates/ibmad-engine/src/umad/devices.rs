@@ -1,4 +1,5 @@
-//! Finding devices. libibumad is asked rather than sysfs, because ibsim fakes sysfs only for it.
+//! Finds devices and their ports. This asks libibumad rather than sysfs, because ibsim fakes sysfs
+//! only for libibumad.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt::{self, Write};
@@ -13,7 +14,8 @@ use super::{Refusal, ffi};
 use crate::memory::try_filled;
 use crate::text::{Line, Lossy};
 
-/// A longer name is cut, and is still too long for any device (`IB_DEVICE_NAME_MAX` in Linux).
+/// A device name that does not fit this size is cut. It is then still too long to be that of any
+/// device (`IB_DEVICE_NAME_MAX` in Linux).
 const DEVICE_NAME_SIZE: usize = 80;
 /// A device's name, with its terminator.
 type DeviceName = [u8; DEVICE_NAME_SIZE];
@@ -25,7 +27,8 @@ fn device_name(name: &CStr) -> DeviceName {
     copy
 }
 
-/// A port as the program names it: none and 0 let libibumad choose.
+/// A port as the program names it. With no device, or with the number 0, libibumad chooses that
+/// part.
 #[derive(Clone)]
 pub struct PortName {
     pub device: Option<DeviceName>,
@@ -38,8 +41,8 @@ pub struct Pair {
     pub gsi: Option<PortName>,
 }
 
-/// Looks the function up at run time, so that one binary serves old and new libibumad. Threads that
-/// come at once each look, so that none waits for another.
+/// Looks up libibumad's function for SMI/GSI pairs at run time, so that one binary serves old and
+/// new libibumad. Threads that come at once each look it up, so that none waits for another.
 fn pair_lookup() -> Option<ffi::FindPair> {
     const UNKNOWN: *mut c_void = std::ptr::dangling_mut();
     static SYMBOL: AtomicPtr<c_void> = AtomicPtr::new(UNKNOWN);
@@ -60,7 +63,8 @@ fn pair_lookup() -> Option<ffi::FindPair> {
 
 /// Returns the name of one port of every device.
 pub(super) fn all() -> impl Iterator<Item = PortName> {
-    // A small thread has no stack for the names. Without memory, libibumad would find none either.
+    // The names are on the heap, because a small thread has no stack for them. Without memory no
+    // device is listed, and libibumad would find none either.
     let mut names = try_filled([0; ffi::NAME_SIZE], 64).unwrap_or_default();
     let count = match names.len() {
         0 => 0,
@@ -82,7 +86,7 @@ impl fmt::Display for PortName {
 }
 
 impl PortName {
-    /// The name of no port.
+    /// This name refers to no port.
     pub const NONE: Self = Self { device: Some([0; DEVICE_NAME_SIZE]), number: 0 };
 
     pub fn new(device: Option<&CStr>, number: i32) -> Self {
@@ -140,7 +144,8 @@ impl PortName {
         Self::found(&device, std::str::from_utf8(&number[..digits]).ok()?.parse().ok()?)
     }
 
-    /// Under a simulator with one device, libibumad has nothing else to choose.
+    /// Returns the host's only device, if it has just one. This serves under a simulator, where
+    /// libibumad then has nothing else to choose.
     fn of_only_device(&self) -> Option<Self> {
         let mut names = [[0; ffi::NAME_SIZE]; 2];
         // SAFETY: there is room for two names.
@@ -148,7 +153,7 @@ impl PortName {
         Self::found(&names[0], self.number).filter(|_| count == 1)
     }
 
-    /// Returns the name with the device and the number that libibumad chooses where it has none.
+    /// Returns this name, completed with the device and the number that libibumad would choose.
     pub(super) fn chosen(&self) -> Option<Self> {
         self.info().and_then(|info| Self::found(&info.device, info.number))
     }

@@ -6,7 +6,7 @@ use crate::wire::MethodMask;
 
 pub const NAME_SIZE: usize = 20;
 
-/// `struct umad_ca_pair`.
+/// This is libibumad's `struct umad_ca_pair`.
 #[repr(C)]
 #[derive(Default)]
 pub struct CaPair {
@@ -14,14 +14,15 @@ pub struct CaPair {
     pub smi_port: u32,
     pub gsi_name: [u8; NAME_SIZE],
     pub gsi_port: u32,
-    /// libibumad fills the whole struct, and has changed its size before.
+    /// This room is spare, because libibumad fills the whole struct and has changed its size
+    /// before.
     spare: [u64; 32],
 }
 
-/// `UMAD_USER_RMPP`.
+/// This is libibumad's flag `UMAD_USER_RMPP`, with which the kernel leaves RMPP to the agent.
 pub const USER_RMPP: u32 = 1;
 
-/// `struct umad_reg_attr`.
+/// This is libibumad's `struct umad_reg_attr`.
 #[repr(C)]
 pub struct RegistrationAttributes {
     pub class: u8,
@@ -32,7 +33,7 @@ pub struct RegistrationAttributes {
     pub rmpp_version: u8,
 }
 
-/// `umad_port_t`.
+/// This is libibumad's `umad_port_t`.
 #[repr(C)]
 #[derive(Default)]
 pub struct PortInfo {
@@ -67,10 +68,10 @@ impl PortInfo {
     }
 }
 
-/// `umad_get_smi_gsi_pair_by_ca_name`, which came with release 56.
+/// This is the type of `umad_get_smi_gsi_pair_by_ca_name`, which came with release 56.
 pub type FindPair = unsafe extern "C" fn(*const c_char, u8, &mut CaPair, u32) -> c_int;
 
-// By its soname, so that building needs no development package.
+// libibumad is linked by its soname, so that building needs no development package.
 #[link(name = "libibumad.so.3", kind = "dylib", modifiers = "+verbatim")]
 unsafe extern "C" {
     pub safe fn umad_init() -> c_int;
@@ -92,7 +93,7 @@ unsafe extern "C" {
         oui: &mut [u8; 3],
         methods: Option<&mut MethodMask>,
     ) -> c_int;
-    /// It returns an `errno`.
+    /// Unlike the other calls, this one returns a positive `errno` when it fails.
     pub safe fn umad_register2(
         descriptor: c_int,
         attributes: &mut RegistrationAttributes,

@@ -26,9 +26,10 @@ impl Futex {
         Errno::result(result).map(drop)
     }
 
-    /// It is a cancellation point, as `poll` is, though it notices only when it wakes.
+    /// Sleeps while the count is `count`. This is a cancellation point, as `poll` is, though a
+    /// cancelled thread notices only when it wakes.
     pub fn sleep(&self, count: u32, timeout_ms: i32) -> Result<()> {
-        // Always with a timeout: without one, SA_RESTART would hide the signal.
+        // The wait always has a timeout, because without one SA_RESTART would hide a signal.
         let timeout = TimeSpec::milliseconds(timeout_ms.max(0).into());
         let slept = self.call(libc::FUTEX_WAIT, count, Some(timeout.as_ref()));
         ffi::pthread_testcancel();

@@ -1,5 +1,5 @@
-//! Messages that do not fit a packet's own buffer: Omni-Path's large MADs, and those that the
-//! kernel has put together.
+//! Sends and reads messages that do not fit a packet's own buffer: Omni-Path's large MADs, and the
+//! messages that the kernel has put together from segments.
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,7 +10,8 @@ use crate::error::{Errno, Error, Result};
 use crate::memory::try_filled;
 use crate::wire::{BaseVersion, MAD_SIZE, Packet, Registration};
 
-/// How many lower descriptors may be free when a port is opened again, if it is to keep its number.
+/// A port that is opened again keeps its descriptor's number if at most this many lower numbers are
+/// free.
 const MOST_GAPS: usize = 8;
 
 impl Umad {
@@ -35,8 +36,8 @@ impl Umad {
         self.receive_into(try_filled(0, FULL_HEADER + len)?, packet)
     }
 
-    /// Reads the message whose start and length are in `packet`. Until that is done it blocks all
-    /// others.
+    /// Reads the message whose start and length are in `packet`. Until it has been read, the device
+    /// gives no other message.
     #[cold]
     pub(super) fn receive_long(&self, packet: &mut Packet) -> Result<bool> {
         match try_filled(0, FULL_HEADER + packet.len.max(MAD_SIZE)) {
@@ -47,8 +48,8 @@ impl Umad {
         }
     }
 
-    /// Reads into a buffer that holds a header and at least one MAD. Of a message that does not fit,
-    /// `packet` gets only the start and the length.
+    /// Reads into a buffer that holds a header and at least one MAD. Of a message that does not
+    /// fit, `packet` gets only the start and the length.
     fn receive_into(&self, mut bytes: Vec<u8>, packet: &mut Packet) -> Result<bool> {
         assert!(bytes.len() >= FULL_HEADER + MAD_SIZE);
         let (start, mut length) = (bytes.as_mut_ptr(), (bytes.len() - FULL_HEADER) as c_int);
@@ -75,9 +76,10 @@ impl Umad {
         }
     }
 
-    /// The kernel lets go of a message only when all of it has been read (`ib_umad_read`), or when
-    /// the descriptor is closed. So the port is opened again, under the same numbers if they can be
-    /// had. Replies that were waiting are lost, and asked for again.
+    /// Discards a message for which there is no memory. The kernel lets go of a message only when
+    /// all of it has been read (`ib_umad_read`), or when the descriptor is closed. So the port is
+    /// opened again, with the same numbers for its descriptor and its agents if they can be had.
+    /// Replies that were waiting are lost, and their requests go on with their next tries.
     fn discard_unread(&self) -> Result<()> {
         let agents = self.agents.lock();
         // The new descriptor is opened first, so that the old one is kept if there is no other.
@@ -93,7 +95,8 @@ impl Umad {
         }
         opened[..last].iter().for_each(|&spare| _ = ffi::umad_close_port(spare));
 
-        // The kernel gives each agent the lowest free number (`ib_umad_reg_agent`).
+        // The kernel gives each agent the lowest free number (`ib_umad_reg_agent`). So a filler is
+        // registered in each gap between the old numbers, and is removed afterwards.
         let filler = agents.iter().flatten().next().map(|any| Registration::client(any.class, 0));
         for registration in agents.iter().filter_map(|agent| agent.or(filler)) {
             let _ = register(opened[last], &registration);

@@ -35,7 +35,8 @@ const CLOSED: c_int = -1;
 /// The most agents that one descriptor can have (`ib_umad_reg_agent` in Linux's `user_mad.c`).
 const MOST_AGENTS: usize = 32;
 
-/// The descriptor comes first, as in the C library's `struct ibmad_port`, where some programs read it.
+/// The descriptor comes first, as in the C library's `struct ibmad_port`, where some programs read
+/// it.
 #[repr(C)]
 pub struct Umad {
     descriptor: AtomicI32,
@@ -79,7 +80,7 @@ fn checked(call: impl FnOnce() -> c_int) -> Result<c_int, Errno> {
 pub struct Refusal {
     /// The result of libibumad's call, as an `errno`.
     pub code: Errno,
-    /// What that call left in `errno`, which is what programs have always seen.
+    /// This is what that call left in `errno`, and what a program on the C library sees.
     pub error: Error,
 }
 
@@ -165,7 +166,8 @@ impl Umad {
         .map_err(Error::Send)
     }
 
-    /// Runs a system call with this timeout, as a wait of the process unless the timeout is 0.
+    /// Runs a system call that waits for up to `timeout_ms`. Unless that is 0, it goes through
+    /// [`Process::wait`], so that signal handlers can run.
     fn waiting<R>(&self, timeout_ms: i32, mut system_call: impl FnMut() -> R) -> R {
         let mut result = None;
         if timeout_ms != 0 {
@@ -179,7 +181,8 @@ impl Umad {
     }
 }
 
-/// Runs work that passes cancellation points while it holds files or memory.
+/// Runs `work` with thread cancellation switched off. It is for work that passes cancellation
+/// points while it holds files or memory.
 pub fn without_cancellation<R>(work: impl FnOnce() -> R) -> R {
     const DISABLE: c_int = 1;
     let (mut before, mut ignored) = (0, 0);
@@ -264,7 +267,8 @@ impl Transport for Umad {
     }
 
     fn send(&self, packet: &mut Packet) -> Result<()> {
-        // The time is taken first, because another thread may record the reply before this one goes on.
+        // The time is taken first, because another thread may record the reply before this one goes
+        // on.
         let when = self.capture.as_ref().map(|_| SystemTime::now());
         if packet.is_long() {
             self.send_long(packet)?;

@@ -30,7 +30,8 @@ impl<T: Transport> Port<T> {
         self.ask(class::congestion(to, operation, cc_key), to, data)
     }
 
-    /// Gets the counters of `port`, which lie in `reply`. `data` becomes the request's.
+    /// Gets the counters of `port`, and returns the part of `reply` that holds them. `data` is
+    /// filled in and sent as the request's data.
     pub fn query_counters<'a>(
         &self,
         to: &mut PortId,
@@ -47,8 +48,8 @@ impl<T: Transport> Port<T> {
         Ok(&reply.mad[request.data_offset..])
     }
 
-    /// Resets the counters that `mask` selects. `data` is cleared, and becomes the request's and
-    /// then the reply's.
+    /// Resets the counters that `mask` selects. `data` is overwritten, first with the request's
+    /// data and then with the reply's.
     pub fn reset_counters(
         &self,
         to: &mut PortId,
@@ -68,7 +69,7 @@ impl<T: Transport> Port<T> {
         Ok(())
     }
 
-    /// Asks, following redirects, and returns the reply's data area.
+    /// Sends a request, follows its redirects, and returns the data area of the reply.
     fn ask(&self, mut request: Request, to: &mut PortId, data: &[u8]) -> Result<Data> {
         let mut reply = Packet::empty();
         self.rpc(&mut request, to, data, &mut reply)?;

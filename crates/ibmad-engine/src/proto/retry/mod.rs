@@ -11,11 +11,13 @@ use crate::wire::rmpp::{Header, kind};
 
 /// The kernel's timers tick this coarsely at worst.
 const TIMER_TICK: Micros = 10 * MILLISECOND;
-/// How often a try is offered again while the kernel still holds the one before.
+/// A try that the kernel refuses, because it still holds the one before, is offered again at this
+/// interval.
 const OFFER_INTERVAL: Micros = 10 * MILLISECOND;
-/// For how long. After that the refusal has another cause, such as a bad address from a redirect.
+/// A refused try is offered again for this long. After that the refusal must have another cause,
+/// such as a bad address from a redirect.
 const LONGEST_REFUSAL: Micros = SECOND;
-/// The most tries that follow a silent one, where they are short.
+/// Under [`AfterSilence::ShortTries`], at most this many tries follow a silent one.
 const MOST_SHORT_TRIES: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,8 +74,8 @@ impl RetryPolicy {
     }
 }
 
-/// How long after a send its timeout notice counts as missing. The kernel's timer wheel rounds a
-/// timeout up by as much as an eighth.
+/// Returns how long after a send its timeout notice counts as missing. The kernel's timer wheel
+/// rounds a timeout up by as much as an eighth.
 pub fn backstop(timeout_ms: i32) -> Micros {
     let timeout = time::from_timeout(timeout_ms);
     timeout.saturating_add(timeout / 8 + TIMER_TICK)
@@ -90,16 +92,16 @@ enum State {
     Refused {
         next_offer: Time,
     },
-    /// It is to be offered again.
+    /// The try that the kernel refused is to be offered again now.
     OfferDue,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct ShortTries {
     left: u32,
-    /// The time at which the last of them ends. It is set when the first goes out.
+    /// The time at which the last short try ends. It is set when the first goes out.
     end: Option<Time>,
-    /// The deadline of the silent try before them.
+    /// The deadline of the silent try that came before the short ones.
     since: Time,
 }
 
@@ -108,17 +110,17 @@ pub struct Tries {
     policy: RetryPolicy,
     state: State,
     made: u32,
-    /// When the current try went out.
+    /// The time at which the current try went out.
     began: Time,
-    /// When the current try was first offered.
+    /// The time at which the current try was first offered to the kernel.
     offered: Time,
     /// The timeout that the kernel gets for the current try.
     timeout_ms: i32,
     /// The tries that remain after a silent one, unless the policy gives them the whole timeout.
     short: Option<ShortTries>,
-    /// Whether the kernel may still hold an earlier send with this TID.
+    /// This is true if the kernel may still hold an earlier send with this TID.
     tid_was_used: bool,
-    /// Whether our own deadline ended the last try, so that its notice may still come.
+    /// This is true if our own deadline ended the last try, so that its notice may still come.
     notice_is_owed: bool,
 }
 
@@ -153,7 +155,7 @@ impl Tries {
         self.short.map_or(self.made < self.policy.tries, |short| short.left > 0)
     }
 
-    /// Whether the last try is over, and the next has not begun.
+    /// Says whether the last try is over, and the next has not begun.
     pub fn next_is_due(&self) -> bool {
         self.state == State::Due
     }
@@ -162,7 +164,8 @@ impl Tries {
         matches!(self.state, State::Due | State::OfferDue)
     }
 
-    /// A short try cannot wait for the last one's notice, which may take longer than itself.
+    /// Says whether the next try needs a new TID. A short try cannot wait for the previous try's
+    /// timeout notice, which may take longer than the short try itself.
     pub fn needs_fresh_tid(&self) -> bool {
         self.short.is_some() && self.notice_is_owed
     }
@@ -193,9 +196,10 @@ impl Tries {
                     *short.end.get_or_insert(since + self.policy.time_for_short_tries()) - now;
                 // A try that goes out gets at least one poll, of a millisecond.
                 let share = (remaining / Micros::from(short.left)).max(1);
-                // The kernel drops a reply that comes after its own timeout, so a try with less than
-                // a tick stays open there while the next is out. A longer try ends there with its
-                // share, so that its notice is read during the call and is not left for the program.
+                // The kernel drops a reply that comes after its own timeout. So for a try shorter
+                // than a tick, the kernel gets all the remaining time, and still accepts the reply
+                // while the next try is out. For a longer try it gets just that try's share, so
+                // that the notice is read during the call and is not left for the program.
                 let in_kernel = if share < TIMER_TICK { remaining } else { share };
                 self.timeout_ms = in_kernel.div_ceil(MILLISECOND).max(1) as i32;
                 share
@@ -211,14 +215,15 @@ impl Tries {
         }
     }
 
-    /// A reply to an earlier try has come, so one that the kernel has refused so far does not count.
+    /// Takes back a try that the kernel has refused so far, because a reply to an earlier try has
+    /// come. The refused try is not counted.
     pub fn withdraw_refused(&mut self) {
         if matches!(self.state, State::Refused { .. } | State::OfferDue) {
             (self.made, self.state) = (self.made - 1, State::Due);
         }
     }
 
-    /// Makes the next try due, as a reply or the end of the last try asks.
+    /// Makes the next try due, after the last one has ended or a reply has asked for another.
     pub fn try_again(&mut self) {
         (self.state, self.tid_was_used) = (State::Due, true);
     }
@@ -248,7 +253,7 @@ impl Tries {
         }
     }
 
-    /// Takes a timeout notice with the current TID.
+    /// Handles a timeout notice that has the current TID.
     pub fn handle_notice(&mut self, now: Time, errno: Errno) -> Result<()> {
         let timeout = self.policy.timeout();
         let is_early = match self.policy.after_silence {

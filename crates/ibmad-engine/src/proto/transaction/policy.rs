@@ -1,4 +1,5 @@
-//! Where the calls of `mad.h`, which keep the C library's habits, differ from those of `madx.h`.
+//! The ways in which a transaction of `mad.h`, which keeps the C library's habits, differs from one
+//! of `madx.h`.
 
 use crate::event::Call;
 use crate::field::IB_MAD_STATUS_F;
@@ -9,35 +10,37 @@ use crate::wire::{Class, Mad};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Policy {
     pub redirects: Redirects,
-    /// Whether BUSY uses up a try, rather than ending the request.
+    /// If this is true, a BUSY reply only uses up a try. Otherwise it ends the request.
     pub retries_busy: bool,
-    /// Whether the direction bit of a directed route counts as an error status.
+    /// If this is true, the direction bit of a directed route counts as an error status.
     pub has_16_bit_status: bool,
     pub reply: ReplyLimit,
 }
 
-/// Where the ClassPortInfo of a redirect is read.
+/// Whether a redirect is followed, and where in the reply its ClassPortInfo is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Redirects {
     NotFollowed,
-    /// In every class, as `mad_rpc` always has.
+    /// The ClassPortInfo is read at byte 64 in every class, as the C library's `mad_rpc` reads it.
     AtByte64,
-    /// In the class's data area. A directed route is not redirected.
+    /// The ClassPortInfo is read in the class's data area. A directed route is not redirected.
     InData,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReplyLimit {
-    /// One MAD, which the caller reads from the packet. It may not be part of more.
+    /// The reply is one MAD, which the caller reads from the packet. A segment of a longer message
+    /// is refused.
     OneMad,
-    /// The same, but the caller runs RMPP, and so takes any segment.
+    /// The reply is one MAD, and may be any segment of a longer message, since the caller runs
+    /// RMPP.
     OneSegment,
-    /// A whole message, with at most this many bytes of data.
+    /// The reply is a whole message, with at most this many bytes of data.
     Bytes(usize),
 }
 
 impl Policy {
-    /// `mad_rpc`, and the calls that are built on it.
+    /// The policy of `mad_rpc`, and of the calls that are built on it.
     pub const RPC: Self = Self {
         redirects: Redirects::AtByte64,
         retries_busy: false,
@@ -45,11 +48,12 @@ impl Policy {
         reply: ReplyLimit::OneMad,
     };
 
-    /// `mad_rpc_rmpp`, and the calls that are built on it.
+    /// The policy of `mad_rpc_rmpp`, and of the calls that are built on it.
     const RMPP_RPC: Self =
         Self { redirects: Redirects::NotFollowed, has_16_bit_status: true, ..Self::RPC };
 
-    /// And the TID to ask for, given the one in the caller's struct and its RMPP header.
+    /// Returns the policy of a blocking call and the TID to ask for, given the TID in the caller's
+    /// struct and the caller's RMPP header.
     pub fn of_blocking_call(call: Call, tid: u64, rmpp: Option<&Header>) -> (Self, WantedTid) {
         let policy = match (call, rmpp) {
             (Call::Rpc, _) => Self::RPC,
@@ -77,7 +81,7 @@ impl Policy {
         if self.has_16_bit_status { IB_MAD_STATUS_F.get(reply) as u16 } else { reply.status() }
     }
 
-    /// The ClassPortInfo of a reply whose status is "redirect", if that is to be followed.
+    /// Returns the ClassPortInfo of a reply whose status is "redirect", if that is to be followed.
     pub fn redirect_info<'a>(&self, reply: &'a Mad) -> Option<&'a [u8]> {
         match self.redirects {
             Redirects::AtByte64 => Some(&reply[64..]),

@@ -8,13 +8,14 @@ use crate::proto::retired::Outstanding;
 use crate::proto::tid::TidKey;
 use crate::wire::{Class, Packet};
 
-/// One for each of the default tries.
+/// A transaction holds at most this many TIDs, one for each of the default tries.
 const MOST: usize = 3;
 
 pub struct Tids {
     class: Class,
     request: Id,
-    /// The current one first. Those behind it stay, since a slow reply may still come under them.
+    /// The current TID comes first. Earlier ones stay claimed, since a slow reply may still come
+    /// under them.
     claimed: [(u64, Outstanding); MOST],
     len: usize,
 }
@@ -32,7 +33,7 @@ impl Tids {
         TidKey::new(self.class, self.current())
     }
 
-    /// Of the current one.
+    /// Returns what is outstanding under the current TID.
     pub fn outstanding(&mut self) -> &mut Outstanding {
         &mut self.claimed[0].1
     }
@@ -49,7 +50,7 @@ impl Tids {
         Ok(tid)
     }
 
-    /// Releases all but the latest `count`.
+    /// Releases all but the latest `count` TIDs.
     pub fn keep(&mut self, port: &mut PortState, count: usize) {
         while self.len > count {
             self.len -= 1;
