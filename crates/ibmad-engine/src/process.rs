@@ -65,7 +65,7 @@ pub trait Process: Sync {
         None
     }
 
-    /// Runs a system call that may take long. Only here can the C library's signal handlers run,
+    /// Runs a system call that may take long. A C program's signal handlers can run here,
     /// and one of them may jump out, so the caller holds no lock and no memory of its own.
     fn wait(&self, system_call: &mut dyn FnMut()) {
         system_call()
