@@ -43,8 +43,7 @@ struct Frame {
     owned: [Slot; MOST_OWNED],
 }
 
-/// This has room for the `struct _pthread_cleanup_buffer` of `<pthread.h>`: three pointers and an
-/// `int`.
+/// Room for the `struct _pthread_cleanup_buffer` of `<pthread.h>`: three pointers and an `int`.
 type CleanupBuffer = MaybeUninit<[*mut c_void; 4]>;
 
 const PTHREAD_CANCEL_DISABLE: c_int = 1;
@@ -107,8 +106,7 @@ fn in_frame(is_interruptible: bool, body: &mut dyn FnMut()) {
         return body();
     }
     let (mut buffer, argument) = (MaybeUninit::uninit(), ptr::from_ref(&frame).cast_mut().cast());
-    // SAFETY: the buffer and the frame stay in place until the buffer is popped, or glibc has run
-    // it.
+    // SAFETY: the buffer and the frame stay in place until the buffer is popped, or glibc has run it.
     unsafe { _pthread_cleanup_push(&raw mut buffer, clean_up, argument) };
     body();
     // A signal that has been held back arrives here, while the frame still owns the call's result.
@@ -173,9 +171,8 @@ impl Frame {
         let _ = self.programs_mask.get().thread_set_mask();
     }
 
-    /// Blocks the thread's signals, and makes this frame the running one. It returns false only
-    /// when the process is out of thread-specific keys or of memory. Like [`Self::let_signals_in`],
-    /// it is not inlined, so that its copies of the mask take no stack during the wait.
+    /// Like the one above, this is not inlined, so that its copies of the mask take no stack during
+    /// the wait. It fails only when the process is out of keys or of memory.
     #[inline(never)]
     fn shut_signals_out(&self) -> bool {
         self.programs_mask.set(block_signals());
@@ -183,16 +180,16 @@ impl Frame {
     }
 }
 
-/// Blocks every signal but those of [`FAULTS`], and returns the mask that the thread had.
+/// Returns the mask that the thread had.
 fn block_signals() -> SigSet {
     let mut signals = SigSet::all();
     FAULTS.into_iter().for_each(|fault| signals.remove(fault));
     signals.thread_swap_mask(SigmaskHow::SIG_BLOCK).expect("the arguments are valid")
 }
 
-/// Returns the key under which each thread stores its running frame. The value is set only while
-/// that frame blocks signals. A thread-local variable would do the same, but after `dlopen` its
-/// first use allocates, and ends the process if that fails.
+/// Returns the key under which each thread has its running frame, which it has only while that
+/// frame blocks signals. A thread-local variable would do the same, but after `dlopen` its first
+/// use allocates, and ends the process if that fails.
 fn key() -> Option<libc::pthread_key_t> {
     static KEY_PLUS_ONE: AtomicUsize = AtomicUsize::new(0);
     let mut new = 0;
@@ -219,8 +216,7 @@ fn with_running<R>(work: impl FnOnce(&Frame) -> R) -> Option<R> {
     unsafe { libc::pthread_getspecific(key()?).cast::<Frame>().as_ref() }.map(work)
 }
 
-/// Releases what a call owns. glibc calls this before it discards the frame, and a second jump can
-/// make it call this again.
+/// glibc calls this before it discards the frame. A second jump can make it call this again.
 ///
 /// # Safety
 /// `frame` is the frame of a call that will never go on.
@@ -233,8 +229,7 @@ unsafe extern "C" fn clean_up(frame: *mut c_void) {
     set_running(None);
     without_cancellation(|| {
         for (object, release) in frame.owned.iter().rev().filter_map(Cell::take) {
-            // SAFETY: the object is listed, so its call still owned it, and it is released only
-            // once.
+            // SAFETY: the object is listed, so its call still owned it, and it is released only once.
             unsafe { release(object, frame.id()) };
         }
     });
