@@ -9,12 +9,12 @@
 //! `unwind_stop` in glibc).
 
 use std::cell::Cell;
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_int, c_ulong, c_void};
 use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use libc::sigset_t;
 
 use ibmad_engine::process::FrameId;
 use ibmad_engine::umad::without_cancellation;
@@ -23,10 +23,16 @@ use ibmad_engine::umad::without_cancellation;
 /// and a request, and the lock of `stderr` besides.
 const MOST_OWNED: usize = 4;
 
-/// The kernel kills a thread that causes one of these while it is blocked.
-const FAULTS: [Signal; 6] = {
-    use Signal::*;
-    [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS]
+/// Every signal but those of faults: the kernel kills a thread that causes one while it is blocked.
+/// glibc leaves out the signals that it needs itself.
+static BLOCKED: sigset_t = {
+    use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    let faults =
+        1 << SIGSEGV | 1 << SIGBUS | 1 << SIGFPE | 1 << SIGILL | 1 << SIGTRAP | 1 << SIGSYS;
+    let mut words = [c_ulong::MAX; size_of::<sigset_t>() / size_of::<c_ulong>()];
+    words[0] ^= faults >> 1;
+    // SAFETY: a `sigset_t` is an array of such words, in which signal 1 has the lowest bit.
+    unsafe { std::mem::transmute(words) }
 };
 
 /// Frees an object of a call that will never return.
@@ -36,7 +42,7 @@ type Slot = Cell<Option<(*mut (), Release)>>;
 
 struct Frame {
     /// The signals that the program has blocked.
-    programs_mask: Cell<SigSet>,
+    programs_mask: SavedMask,
     /// While cancellation is switched off for an open, this is the state that the program had set.
     programs_cancel_state: Cell<Option<c_int>>,
     is_interruptible: bool,
@@ -95,7 +101,7 @@ fn in_frame(is_interruptible: bool, body: &mut dyn FnMut()) {
         return body();
     }
     let frame = Frame {
-        programs_mask: SigSet::empty().into(),
+        programs_mask: SavedMask::default(),
         programs_cancel_state: None.into(),
         is_interruptible,
         owned: Default::default(),
@@ -165,26 +171,38 @@ impl Frame {
         FrameId(ptr::from_ref(self).addr())
     }
 
-    #[inline(never)]
     fn let_signals_in(&self) {
         set_running(None);
-        let _ = self.programs_mask.get().thread_set_mask();
+        self.programs_mask.restore();
     }
 
-    /// Like the one above, this is not inlined, so that its copies of the mask take no stack during
-    /// the wait. It fails only when the process is out of keys or of memory.
-    #[inline(never)]
+    /// This fails only when the process is out of keys or of memory.
     fn shut_signals_out(&self) -> bool {
-        self.programs_mask.set(block_signals());
+        self.programs_mask.save_and_block();
         set_running(Some(self))
     }
 }
 
-/// Returns the mask that the thread had.
-fn block_signals() -> SigSet {
-    let mut signals = SigSet::all();
-    FAULTS.into_iter().for_each(|fault| signals.remove(fault));
-    signals.thread_swap_mask(SigmaskHow::SIG_BLOCK).expect("the arguments are valid")
+/// A thread's signal mask. It is read and written in place, since it has 128 bytes.
+struct SavedMask(Cell<sigset_t>);
+
+impl Default for SavedMask {
+    fn default() -> Self {
+        // SAFETY: zeros are the empty set.
+        Self(Cell::new(unsafe { std::mem::zeroed() }))
+    }
+}
+
+impl SavedMask {
+    fn save_and_block(&self) {
+        // SAFETY: both sets are valid, and nothing else refers to the cell's content.
+        unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &BLOCKED, self.0.as_ptr()) };
+    }
+
+    fn restore(&self) {
+        // SAFETY: the set is valid, and is only read.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, self.0.as_ptr(), ptr::null_mut()) };
+    }
 }
 
 /// Returns the key under which each thread has its running frame, which it has only while that
@@ -221,11 +239,12 @@ fn with_running<R>(work: impl FnOnce(&Frame) -> R) -> Option<R> {
 /// # Safety
 /// `frame` is the frame of a call that will never go on.
 unsafe extern "C" fn clean_up(frame: *mut c_void) {
-    let mask = block_signals();
+    let mask = SavedMask::default();
+    mask.save_and_block();
     // SAFETY: the frame is still in place.
     let frame = unsafe { &*frame.cast::<Frame>() };
     // A thread that is cancelled outside a wait gets its own mask back for its cleanup handlers.
-    let mask = with_running(|running| running.programs_mask.get()).unwrap_or(mask);
+    with_running(|running| mask.0.set(running.programs_mask.0.get()));
     set_running(None);
     without_cancellation(|| {
         for (object, release) in frame.owned.iter().rev().filter_map(Cell::take) {
@@ -234,11 +253,13 @@ unsafe extern "C" fn clean_up(frame: *mut c_void) {
         }
     });
     frame.programs_cancel_state.take().map(|state| pthread_setcancelstate(state, &mut 0));
-    let _ = mask.thread_set_mask();
+    mask.restore();
 }
 
 #[cfg(test)]
 mod tests {
+    use nix::sys::signal::{SigSet, Signal};
+
     use super::*;
 
     fn is_blocked(signal: Signal) -> bool {
@@ -253,6 +274,7 @@ mod tests {
     fn signals_get_in_only_while_a_call_waits_and_the_programs_mask_is_kept() {
         SigSet::from(Signal::SIGUSR2).thread_block().unwrap();
         let blocked = || [Signal::SIGALRM, Signal::SIGUSR2, Signal::SIGSEGV].map(is_blocked);
+        assert_eq!(run(|| Signal::iterator().filter(|&signal| !is_blocked(signal)).count()), 6 + 2);
         let (open, shut) = ([false, true, false], [true, true, false]);
         assert_eq!(run(|| [blocked(), while_waiting(blocked), blocked()]), [shut, open, shut]);
         assert_eq!(run(|| run(|| while_waiting(blocked))), open);

@@ -247,6 +247,7 @@ SCENARIO(a_signal_ends_an_open_and_the_thread_can_still_be_cancelled)
 static void *lock_stderr(void *unused)
 {
 	EQUAL(ftrylockfile(stderr), 0);
+	funlockfile(stderr);
 	return unused;
 }
 
