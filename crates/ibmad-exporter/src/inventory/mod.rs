@@ -96,7 +96,13 @@ impl Inventory {
 
     pub fn merge_discovery(&mut self, topology: Topology, now: Instant) {
         self.local = topology.local.or(self.local);
-        self.nodes.extend(topology.nodes.into_iter().map(|node| (node.guid, node)));
+        for mut node in topology.nodes {
+            // A NodeDescription that went unanswered is empty, and would rename all of the node's series.
+            if let Some(old) = self.nodes.get(&node.guid).filter(|_| node.description.is_empty()) {
+                node.description.clone_from(&old.description);
+            }
+            self.nodes.insert(node.guid, node);
+        }
         for known in self.ports.values_mut() {
             known.lose_sight();
             known.capabilities = None;
@@ -153,6 +159,7 @@ impl Inventory {
     }
 
     /// Forgets each port that has been missing for a day, and the port that has waited for it with its link down.
+    /// A port that the topology file lists stays in both cases.
     pub fn forget_missing(&mut self, now: Instant) {
         let is_old = |known: &KnownPort| {
             !known.is_in_file && now.duration_since(known.last_seen) >= FORGET_AFTER
@@ -160,7 +167,9 @@ impl Inventory {
         let old: Vec<_> =
             self.ports.values().filter(|known| is_old(known)).map(|known| known.port.id).collect();
         for &id in &old {
-            if let Some(peer) = self.ports.remove(&id).and_then(|known| known.port.peer) {
+            let peer = self.ports.remove(&id).and_then(|known| known.port.peer);
+            let is_unlisted = |peer: &PortId| self.ports.get(peer).is_some_and(|it| !it.is_in_file);
+            if let Some(peer) = peer.filter(is_unlisted) {
                 self.leave_cable(peer, id);
             }
         }

@@ -71,6 +71,29 @@ fn a_port_in_the_file_stays_for_ever() {
 }
 
 #[test]
+fn a_port_in_the_file_outlasts_a_peer_that_the_file_lacks() {
+    let (start, replaced) = (Instant::now(), [(3, 1), HOST[1]]);
+    let mut inventory = Inventory::from_file(topology(&[OWN, HOST], &[]), start);
+    inventory.merge_discovery(topology(&[OWN, replaced], &[]), start);
+    inventory.merge_discovery(topology(&[OWN], &[HOST[1]]), start + 100 * HOUR);
+    inventory.forget_missing(start + 100 * HOUR);
+    assert_eq!(ports(&inventory, false), [HOST[1]]);
+    assert_eq!(inventory.ports[&id(HOST[1])].port.peer, Some(id(replaced[0])));
+    assert!(inventory.nodes.contains_key(&3), "the last peer keeps its name");
+}
+
+#[test]
+fn a_node_that_gives_no_description_keeps_its_name() {
+    let mut inventory = Inventory::default();
+    for (given, expected) in [("", ""), ("old", "old"), ("", "old"), ("new", "new")] {
+        let mut found = topology(&[OWN], &[]);
+        found.nodes.iter_mut().for_each(|node| node.description = given.into());
+        inventory.merge_discovery(found, Instant::now());
+        assert_eq!(inventory.nodes[&100].description, expected);
+    }
+}
+
+#[test]
 fn a_port_is_forgotten_when_another_takes_its_place() {
     let now = Instant::now();
     let (replaced, moved) = ([(3, 1), HOST[1]], [HOST[0], (100, 3)]);
