@@ -152,6 +152,16 @@ def test_a_missing_host_whose_lid_another_has_does_not_keep_discovery_busy(fabri
     assert later.own["discovery_timestamp_seconds"] == first.own["discovery_timestamp_seconds"]
 
 
+@pytest.mark.parametrize("env", [{}, {"SILENT_CLASS": "1"}], ids=["smps_by_lid", "no_smps_by_lid"])
+def test_a_host_that_claims_the_lid_of_another_does_not_get_its_counters(fabric, env):
+    """The switches still forward that LID to Host4. Only an SMP by LID can show that."""
+    mark_hosts(fabric, 4, 5)
+    fabric.console(f'Baselid "Host5"[1] {fabric.lid(4)}')
+    seen = parse(export(fabric, preload=[shared_object(PROGRAMS / "silent_node.c")], env=env).stdout)
+    assert [seen.ports[f"Host{host}", 1].get("symbol_error_total") for host in (4, 5)] == [None if env else 4, None]
+    assert seen.failed == {(f"Host{host}", 1): "lid_changed" for host in ((4, 5) if env else (5,))}
+
+
 def test_an_adapter_is_replaced_by_one_that_gets_its_lid(fabric):
     mark_hosts(fabric, 5)
     with watching(fabric) as (watcher, _):

@@ -29,6 +29,7 @@ enum Tag {
     NodeByLid { agent: usize },
     NodeByRoute { agent: usize },
     LidByRoute { agent: usize },
+    SharedLid { agent: usize },
     Probe,
     NodeRecords,
 }
@@ -206,6 +207,8 @@ impl Pass<'_> {
                 self.take_replies(deadline);
             }
         }
+        self.check_shared_lids();
+        self.take_replies(deadline);
         self.conclude();
     }
 
@@ -246,6 +249,11 @@ impl Pass<'_> {
             }
             Tag::LidByRoute { agent } => {
                 self.on_lid_by_route(agent, outcome.and_then(|reply| reply.parse()))
+            }
+            Tag::SharedLid { agent } => {
+                if let Ok(owner) = outcome.and_then(|reply| reply.parse()) {
+                    self.on_owner(agent, &owner);
+                }
             }
             Tag::Probe => self.sweeper.means.by_lid.note(outcome.is_ok()),
             Tag::NodeRecords => {
@@ -308,6 +316,21 @@ impl Pass<'_> {
         match self.agents[agent].route.as_ref().filter(|_| self.sweeper.means.by_route.works) {
             Some(route) => self.ask(Request::get::<NodeInfo>(route), Tag::NodeByRoute { agent }),
             None => self.agents[agent].identity = Identity::Unverified,
+        }
+    }
+
+    /// A port can still hold a LID that the subnet manager has given to another, and then both confirm it.
+    /// Only an SMP by LID shows where the switches deliver, so without its answer neither port gets the counters.
+    fn check_shared_lids(&mut self) {
+        let mut holders: Vec<(u16, usize)> = (self.agents.iter().enumerate())
+            .filter(|(_, agent)| agent.identity == Identity::Confirmed)
+            .map(|(index, agent)| (agent.path.lid, index))
+            .collect();
+        holders.sort_unstable();
+        let shared = holders.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1);
+        for &(lid, agent) in shared.flatten() {
+            self.agents[agent].identity = Identity::Wrong;
+            self.ask(Request::get::<NodeInfo>(Path::new(lid)), Tag::SharedLid { agent });
         }
     }
 
