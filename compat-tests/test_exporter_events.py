@@ -178,6 +178,17 @@ def test_an_adapter_is_replaced_by_one_that_gets_its_lid(fabric):
         assert int(new.ports["Leaf2", 2]["peer_guid"], 16) == new.ports["Host5", 1]["guid"] == 0x770
 
 
+def test_a_host_that_moves_to_another_switch_port_does_not_keep_the_old_one_up(fabric):
+    fabric.console('Unlink "Host6"[1]')
+    with watching(fabric, "--rediscover", 3600) as (watcher, _):
+        watcher.healthy(PORTS - 2)
+        fabric.console('Unlink "Host5"[1]')
+        watcher.until(lambda seen: seen.down == HOST5)
+        fabric.console('Link "Host5"[1] "Leaf2"[3]')
+        moved = watcher.until(lambda seen: seen.peer("Host5", 1) == ("Leaf2", 3) and not seen.failed)
+        assert ("Leaf2", 2) not in moved.ports and not moved.down
+
+
 def test_the_ports_behind_a_dead_switch_stay_failed(fabric):
     behind = {*(("Leaf2", port) for port in range(1, 6)), *((f"Host{host}", 1) for host in (4, 5, 6))}
     for discovery in (NO_DISCOVERY, DISCOVERY):

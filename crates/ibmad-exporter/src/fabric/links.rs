@@ -97,6 +97,11 @@ fn record(inventory: &mut Inventory, id: PortId, fresh: NodePort, findings: &mut
         peer.port.discovered.is_some() && !inventory.is_switch(peer.port.id.guid)
     });
     findings.needs_discovery |= has_come_up && inventory.is_switch(id.guid) && !is_to_known_adapter;
+    // If the link was down before the sweep and after it, an adapter that answered has been plugged in elsewhere.
+    let has_stayed_down = known.port.state == LinkState::Down && state == LinkState::Down;
+    findings.needs_discovery |= has_stayed_down
+        && is_to_known_adapter
+        && inventory.peer_of(known).is_some_and(|peer| peer.counters.is_some());
 
     if lid != known.port.lid {
         inventory.set_lid(id.guid, fresh.guid, lid);
