@@ -143,10 +143,12 @@ enum outcome open_library_port(struct library *library)
 	return prepare(library, &(struct question){ .task = OPEN, .port = options.port }, &library->adapter, sizeof library->adapter);
 }
 
+/* The time from which the rate allows the next request. */
+static double next_allowed;
+
 /* Sleeps until the rate allows more requests. Unused time is not saved up, so no burst follows a pause. */
 static void keep_rate(size_t requests)
 {
-	static double next_allowed;
 	double now = seconds_now(), pause = next_allowed > now ? next_allowed - now : 0;
 	nanosleep(&(struct timespec){ .tv_sec = pause, .tv_nsec = (pause - (time_t)pause) * 1e9 }, NULL);
 	next_allowed = seconds_now() + (double)requests / options.rate;
@@ -159,5 +161,9 @@ bool ask(struct library *library, const struct question *question, struct answer
 		return false;
 	if (question->task != DECODE)
 		keep_rate(question->task == SWEEP ? question->port_count : question->task == LOCAL_PORT ? LOCAL_PORT_REQUESTS : 1);
-	return exchange(library, question, answer);
+	bool has_answered = exchange(library, question, answer);
+	/* A lost question may have gone out once for each try, and one that bounces does so at once. */
+	if (has_answered && answer->header.is_lost)
+		next_allowed += (MAD_DEF_RETRIES - 1.0) / options.rate;
+	return has_answered;
 }
