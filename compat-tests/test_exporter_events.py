@@ -5,6 +5,7 @@ import re
 import pytest
 
 from beds.exporter import PORTS, export, watching
+from beds.fabric import wait_until
 from beds.libraries import PROGRAMS, distribution, shared_object
 from beds.metrics import parse
 
@@ -74,27 +75,35 @@ def test_a_link_is_watched_for_a_while_after_it_has_flapped(fabric):
 def test_a_link_comes_up_at_a_lower_width_or_speed(fabric):
     """ibsim's ports support 12X and QDR. It stops if the two ends of a link have nothing enabled in common."""
 
-    def retrain(times, **enabled):
-        for route, port in (("0,1,4,2,2", 1), ("0,1,4,2", 2)):
-            for setting, mask in enabled.items():
-                fabric.run(distribution(), "/usr/sbin/ibportstate", "-D", route, port, setting, mask, timeout=60)
-        fabric.console('Unlink "Host5"[1]')
-        fabric.console('ReLink "Host5"[1]')
+    def host5_lines():
+        return [line for line in fabric.run(distribution(), "/usr/sbin/iblinkinfo", "--line").stdout.splitlines() if "Host5" in line]
+
+    def retrain(times, rate, **enabled):
+        def has_retrained():
+            for route, port in (("0,1,4,2,2", 1), ("0,1,4,2", 2)):
+                for setting, mask in enabled.items():
+                    fabric.run(distribution(), "/usr/sbin/ibportstate", "-D", route, port, setting, mask, timeout=60)
+            fabric.console('Unlink "Host5"[1]')
+            fabric.console('ReLink "Host5"[1]')
+            wait_until(lambda: ["Active/" in line for line in host5_lines()] == [True, True], "OpenSM to set the link up")
+            return [rate in " ".join(line.split()) for line in host5_lines()] == [True, True]
+
+        # A sweep of OpenSM's may overwrite the enabled widths and speeds before the link has come up with them.
+        wait_until(has_retrained, f"the link to run at {rate}")
         count_link_down(fabric, HOST5, times)
 
     def shows(*expected):
         facts = ("width", "speed", "link_rate_bytes_per_second", "link_degraded", "link_up")
         watcher.until(lambda seen: {tuple(seen.ports[end][fact] for fact in facts) for end in HOST5} == {(*expected, 1)})
-        lines = fabric.run(distribution(), "/usr/sbin/iblinkinfo", "--line").stdout.splitlines()
-        assert [("Could be" in line) for line in lines if "Host5" in line] == [expected[-1]] * 2
+        assert [("Could be" in line) for line in host5_lines()] == [expected[-1]] * 2
 
-    retrain(0, width=11, speed=7)
+    retrain(0, "12X 10.0 Gbps", width=11, speed=7)
     with watching(fabric, *NO_DISCOVERY) as (watcher, _):
         watcher.healthy()
         shows("12X", "QDR", 12 * 10**9, 0)
-        retrain(1, speed=3)
+        retrain(1, "12X 5.0 Gbps", width=11, speed=3)
         shows("12X", "DDR", 6 * 10**9, 1)
-        retrain(2, width=1, speed=7)
+        retrain(2, "1X 10.0 Gbps", width=1, speed=7)
         shows("1X", "QDR", 10**9, 1)
 
 
