@@ -24,6 +24,8 @@ SCENARIO(a_silent_peer_sees_all_three_tries)
 	become_server(VENDOR, 0);
 	FAILS(ib_vendor_call_via(guarded(216), SERVER, &get, client_port), NULL, ETIMEDOUT);
 	EQUAL(unread(server_port), 3);
+	/* As on the C library, the notice of the last try may be left, and nothing else. */
+	CHECK(!mad_receive_via(umad, 500, client_port) || umad_status(umad) == ETIMEDOUT);
 	EQUAL(unread(client_port), 0);
 }
 
@@ -47,6 +49,8 @@ static void ask_and_be_answered_at_try(intptr_t number)
 
 SCENARIO(a_server_that_ignores_the_first_try_still_answers_the_call)
 {
+	/* This is ibqueryerrors' timeout. The later tries share a tenth of it, in which an emulated server must answer. */
+	get.timeout = 3000;
 	ask_and_be_answered_at_try(2);
 	CHECK(counter(client_port, "retries") >= 1);
 }
