@@ -84,6 +84,14 @@ class Call:
             for notice in self.their_trace.arrivals_of(self.number, "notice")
         )
 
+    def took_earlier_notice_on_c(self) -> bool:
+        """Whether the C library tried again for the notice of an earlier send, whose TID the program had kept."""
+        assert self.theirs
+        read = (arrival for arrival in self.their_trace.arrivals if arrival.read_in == self.number)
+        has_repeated = any(len(tries) > 1 for tries in self.theirs.exchanges)
+        is_earlier_notice = any(arrival.kind == "notice" and arrival.step != self.number for arrival in read)
+        return "tid" in self.step.options and has_repeated and is_earlier_notice
+
     @property
     def is_signalled_at_a_point(self) -> bool:
         """The libraries pass different points, so such a signal comes at different moments of the two calls."""
@@ -118,7 +126,7 @@ def succeeds_where_c_does(call: Call) -> Iterator[Verdict]:
     is_incomparable = call.is_signalled_at_a_point and call.step.options.get("handler") in ("jump", "kill", "stall")
     if (ours.result, ours.digest) == ("ok", theirs.digest) or is_incomparable:
         return
-    if call.was_prolonged_on_c() or call.had_notice_in_timer_slack():
+    if call.was_prolonged_on_c() or call.had_notice_in_timer_slack() or call.took_earlier_notice_on_c():
         yield Allowed.C_WAITED_LONGER
     elif call.is_longer_look_up and any(len(tries) > 1 for tries in theirs.exchanges):
         yield Allowed.LONGER_LOOK_UP
@@ -179,7 +187,9 @@ def is_quick_with_a_silent_peer(call: Call) -> Iterator[Verdict]:
         if ours.is_stuck or (call.tries and (has_answered or tries[0].peer not in call.silent_peers)):
             continue
         took = end - tries[min(call.bounces(index), len(tries) - 1)].time
-        if took > allowed and not call.is_redirected_again(index):
+        if took > allowed and call.tries and index and ours.exchanges[index - 1][-1].fate.startswith("redirect"):
+            yield Allowed.REDIRECTED_TO_SILENCE
+        elif took > allowed and not call.is_redirected_again(index):
             rule = "time after silence" if call.tries else "time"
             yield Finding(rule, call.number, f"took {took / 1000} ms with a timeout of {call.timeout / 1000:g}")
     first_send = ours.exchanges[0][0].time if ours.exchanges else ours.ended

@@ -106,14 +106,14 @@ def due_time(receiving: Receiving, message: Message) -> int:
     return receiving.our_trace.steps[message.step].began + delay
 
 
-def may_come_first(receiving: Receiving, leftover: Message, due: int) -> bool:
+def may_come_first(receiving: Receiving, leftover: Message, due: int, grace: int) -> bool:
     """Whether mad_receive_via may return a leftover of a blocking call, although a message is due at that time."""
     receive = receiving.ours.receives[-1]
     theirs = receiving.their_trace
     on_c = (arrival for arrival in theirs.arrivals if arrival.step == leftover.step != arrival.read_in)
     is_still_to_come_on_c = all(arrival.time > theirs.steps[receiving.number].ended for arrival in on_c)
     is_of_other_process = receiving.our_trace.steps[leftover.step].process != receiving.ours.process
-    return is_of_other_process or (due > receive.began + GRACE and (receive.was_readable or is_still_to_come_on_c))
+    return is_of_other_process or (due > receive.began + grace and (receive.was_readable or is_still_to_come_on_c))
 
 
 def why_missing(receiving: Receiving, message: Message) -> Verdict | None:
@@ -139,6 +139,12 @@ def why_missing(receiving: Receiving, message: Message) -> Verdict | None:
     if not arrival and "tid" in cause.options and receiving.was_overtaken(message.step):
         # The program has reused a TID, and the kernel took the reply to its earlier send for this one's.
         return None
+    if not arrival and message.kind == "reply" and receiving.our_trace.arrivals_of(message.step, "notice"):
+        # That send had timed out. Its reply reached the C library only as that of a later send with the same TID.
+        return None
+    if ours.errno == errno.ENOSPC and ours.too_long and ours.too_long[0] == "request" and "by" in options:
+        # The program meets a long request here that it met in an earlier step on the C library.
+        return Allowed.KEPT_MESSAGE
     if arrival and arrival.read_in and receiving.verb_of(arrival.read_in) == "call":
         in_other_process = receiving.our_trace.steps[arrival.read_in].process != ours.process
         if "poll" in options or "by" in options or in_other_process:
@@ -150,7 +156,9 @@ def why_missing(receiving: Receiving, message: Message) -> Verdict | None:
             return Allowed.LONG_REQUEST
         if receiving.was_signalled_at_a_point(last.step):
             return None
-        if may_come_first(receiving, last, due) or "by" in options or "by" in cause.options:
+        # The library can wait for the reply to a send, but cannot know that a request is about to come.
+        grace = 0 if message.kind == "request" else GRACE
+        if may_come_first(receiving, last, due, grace) or "by" in options or "by" in cause.options:
             return Allowed.LEFTOVER_FIRST
     what = f"the {message.kind} of step {message.step}"
     if ours.is_stuck:
