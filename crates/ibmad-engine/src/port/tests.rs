@@ -92,7 +92,7 @@ impl Transport for Device {
         let Some(next) = readable.front() else {
             return self.sleep(&NeverWoken, 0, timeout_ms).map(|()| false);
         };
-        packet.clone_from(next);
+        *packet = Packet { stored: packet.stored, ..next.clone() };
         if !packet.is_long() {
             readable.pop_front();
         }
@@ -213,6 +213,30 @@ fn a_handler_can_use_the_port_whose_wait_it_has_interrupted() {
     }));
     assert_eq!(port.timed(|| port.set(1).0), (Ok(()), 0));
     assert!(port.transport().handler.lock().is_none());
+}
+
+#[test]
+fn a_bounce_that_a_handlers_call_has_read_is_repeated_however_long_the_handler_takes() {
+    let port = open();
+    let bounced = port.set(1).1 + 1;
+    *port.transport().handler.lock() = Some(Box::new(move || {
+        port.become_caller(0, 1);
+        port.make_readable(notice(bounced));
+        port.set(1).0.unwrap();
+        port.transport().now.fetch_add(2 * time::SECOND, Relaxed);
+        port.become_caller(0, 0);
+    }));
+    assert_eq!(port.set(2).0, Err(Error::Silence));
+    assert_eq!(port.counters().get(Counter::Retries as usize), Some(1));
+}
+
+#[test]
+fn a_packet_from_the_device_has_no_time_from_the_buffers_last_packet() {
+    let port = open();
+    port.make_readable(packet(method::TRAP, 6, 256));
+    let mut buffer = Packet { stored: Some(Time(1)), ..Packet::empty() };
+    port.receive(&mut buffer, 1).unwrap();
+    assert_eq!((buffer.mad.tid(), buffer.stored), (6, None));
 }
 
 #[test]

@@ -319,13 +319,13 @@ impl Transaction {
             let is_current = TidKey::of(&packet.mad) == self.tids.key();
             if is_current && self.sender.is_none() && matches!(self.phase, Phase::Asking) {
                 // A notice that comes much sooner says that the request could not be delivered.
+                // That holds also if another call has read it, and this one gets it much later.
+                let came = packet.stored.unwrap_or(port.now);
                 let is_renewal_due =
-                    port.now - self.tries.began() > RENEWAL_MS as Micros * MILLISECOND / 2;
+                    came - self.tries.began() > RENEWAL_MS as Micros * MILLISECOND / 2;
                 match self.is_renewed && is_renewal_due {
                     true => self.tries.start_over(),
-                    false => {
-                        self.tries.handle_notice(port.now, errno_from(packet.header.status))?
-                    }
+                    false => self.tries.handle_notice(came, errno_from(packet.header.status))?,
                 }
             }
             return Ok(None);
