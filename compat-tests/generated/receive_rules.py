@@ -66,6 +66,11 @@ class Receiving:
         number %= HANDLER_STEP
         return "point" in self.program[number - 1].options and bool(self.our_trace.steps[number].signalled)
 
+    def had_message_of(self, step: int, trace: Trace) -> bool:
+        """Whether a receive before this one has returned a message that stems from that step."""
+        earlier = (outcome for number, outcome in trace.steps.items() if number < self.number)
+        return any(message.step == step for outcome in earlier for message in outcome.messages)
+
     def ours_so_far(self) -> list[Message]:
         steps = self.our_trace.steps
         return [message for number in steps if number <= self.number for message in steps[number].messages]
@@ -112,8 +117,12 @@ def may_come_first(receiving: Receiving, leftover: Message, due: int, grace: int
     theirs = receiving.their_trace
     on_c = (arrival for arrival in theirs.arrivals if arrival.step == leftover.step != arrival.read_in)
     is_still_to_come_on_c = all(arrival.time > theirs.steps[receiving.number].ended for arrival in on_c)
+    # The program gets that call's leftover once from each library, but from the C library in an earlier receive.
+    had_on_c, had_on_ours = (receiving.had_message_of(leftover.step, trace) for trace in (theirs, receiving.our_trace))
+    came_sooner_on_c = had_on_c and not had_on_ours
+    is_at_another_time = receive.was_readable or is_still_to_come_on_c or came_sooner_on_c
     is_of_other_process = receiving.our_trace.steps[leftover.step].process != receiving.ours.process
-    return is_of_other_process or (due > receive.began + grace and (receive.was_readable or is_still_to_come_on_c))
+    return is_of_other_process or (due > receive.began + grace and is_at_another_time)
 
 
 def why_missing(receiving: Receiving, message: Message) -> Verdict | None:
