@@ -187,9 +187,7 @@ def is_quick_with_a_silent_peer(call: Call) -> Iterator[Verdict]:
         if ours.is_stuck or (call.tries and (has_answered or tries[0].peer not in call.silent_peers)):
             continue
         took = end - tries[min(call.bounces(index), len(tries) - 1)].time
-        if took > allowed and call.tries and index and ours.exchanges[index - 1][-1].fate.startswith("redirect"):
-            yield Allowed.REDIRECTED_TO_SILENCE
-        elif took > allowed and not call.is_redirected_again(index):
+        if took > allowed and not call.is_redirected_again(index):
             rule = "time after silence" if call.tries else "time"
             yield Finding(rule, call.number, f"took {took / 1000} ms with a timeout of {call.timeout / 1000:g}")
     first_send = ours.exchanges[0][0].time if ours.exchanges else ours.ended

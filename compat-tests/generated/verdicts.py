@@ -26,9 +26,6 @@ class Allowed(enum.Enum):
         "ib_resolve_* honours a timeout above the port's, which the C library ignores. The C library's call succeeded"
         " by a repeat, at a time when ours was still waiting for its first reply."
     )
-    REDIRECTED_TO_SILENCE = (
-        "A peer that answers has redirected the call to one that was silent before, and the set tries are spent again."
-    )
     LONG_REQUEST = "mad_receive_via skips a long request, so that no peer can end a server's loop."
     LONG_REPLY_NOT_READ = (
         "The program made a blocking call, or received again after ENOSPC, before it read a long reply. On the C"

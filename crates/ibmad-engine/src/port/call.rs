@@ -6,7 +6,8 @@ use crate::address::PortId;
 use crate::error::{Error, Result};
 use crate::event::{Call, Event, Listener};
 use crate::proto::demux::{UNCLAIMED, WantedTid};
-use crate::proto::retry::AfterSilence;
+use crate::proto::machine::PortState;
+use crate::proto::retry::{AfterSilence, RetryPolicy};
 use crate::proto::transaction::{Milestone, Policy, Progress, Transaction};
 use crate::time::Time;
 use crate::transport::Transport;
@@ -20,6 +21,8 @@ pub(super) struct BlockingCall<'a> {
     /// The buffer for every packet of the call. When the call succeeds, it holds the reply.
     pub packet: &'a mut Packet,
     pub listener: Listener,
+    /// The policy that the program has set, if that has more than one try.
+    pub set_tries: Option<RetryPolicy>,
 }
 
 impl<T: Transport> Port<T> {
@@ -73,13 +76,15 @@ impl<T: Transport> Port<T> {
             self.tell(Event::Failed { call, to, error, tries, timeout_ms });
         })?;
         self.compose(packet, request, to, rmpp, data)?;
-        let retry = match self.gets_whole_tries(packet)? {
-            true => as_set,
-            false => as_set.no_worse_than_c(&packet.mad),
+        let set_tries = self.settings.tries_if_set().and(Some(as_set)).filter(|set| set.tries > 1);
+        let retry = match set_tries {
+            Some(set) => for_peer(set, &self.dispatcher.enter(Some(UNCLAIMED))?.port(), packet),
+            None => as_set.no_worse_than_c(&packet.mad),
         };
         let transaction = &mut Transaction::new(request.class, 0, policy, retry);
         transaction.request_mut().try_clone_from(packet)?;
-        let mut blocking = BlockingCall { transaction, to, packet, listener: self.listener };
+        let mut blocking =
+            BlockingCall { transaction, to, packet, listener: self.listener, set_tries };
         let chosen = request.tid;
         let outcome = self.run(&mut blocking, wanted, &mut request.tid);
         if request.tid != chosen {
@@ -101,22 +106,13 @@ impl<T: Transport> Port<T> {
         outcome
     }
 
-    /// Says whether every try of this request gets the whole timeout. That is so if the program has
-    /// set more than one try, and the peer has not lately been silent through all of them.
-    fn gets_whole_tries(&self, request: &Packet) -> Result<bool> {
-        if self.settings.tries_if_set().is_none() || self.settings.retry(0, 0)?.tries == 1 {
-            return Ok(false);
-        }
-        let mut caller = self.dispatcher.enter(Some(UNCLAIMED))?;
-        let port = caller.port();
-        Ok(!port.demux.silent_peers.has_peer_of(port.now, request))
-    }
-
     #[cfg(all(test, not(feature = "model-check")))]
     pub fn remembers_silence(&self, request: &Request, to: &PortId) -> bool {
         let mut packet = Packet::empty();
         self.compose(&mut packet, request, to, None, &[]).unwrap();
-        self.settings.tries_if_set().is_some() && !self.gets_whole_tries(&packet).unwrap()
+        let mut caller = self.dispatcher.enter(Some(UNCLAIMED)).unwrap();
+        let port = caller.port();
+        port.demux.silent_peers.has_peer_of(port.now, &packet)
     }
 
     /// Runs a transaction until it ends. `tid` gets the TID of the try that was answered, or else
@@ -184,6 +180,15 @@ impl<T: Transport> Port<T> {
     }
 }
 
+/// Returns the policy that the program has set, unless the request's peer has lately been silent
+/// through all of those tries.
+fn for_peer(set: RetryPolicy, port: &PortState, request: &Packet) -> RetryPolicy {
+    match port.demux.silent_peers.has_peer_of(port.now, request) {
+        true => set.no_worse_than_c(&request.mad),
+        false => set,
+    }
+}
+
 fn send<T: Transport>(caller: &mut Caller<T>, call: &mut BlockingCall) -> Result<()> {
     let BlockingCall { transaction, packet, listener, .. } = call;
     packet.try_clone_from(transaction.request_mut())?;
@@ -200,7 +205,7 @@ fn send<T: Transport>(caller: &mut Caller<T>, call: &mut BlockingCall) -> Result
 }
 
 fn handle_packet<T: Transport>(caller: &mut Caller<T>, call: &mut BlockingCall) -> Progress {
-    let BlockingCall { transaction, to, packet, listener } = call;
+    let BlockingCall { transaction, to, packet, listener, set_tries } = call;
     if packet.is_timeout_notice() {
         caller.read_clock();
     }
@@ -212,6 +217,10 @@ fn handle_packet<T: Transport>(caller: &mut Caller<T>, call: &mut BlockingCall) 
             });
             redirect.apply(to);
             transaction.route_mut().aim(packet.mad.class(), to)?;
+            if let Some(set) = *set_tries {
+                let retry = for_peer(set, &caller.port(), transaction.request_mut());
+                transaction.set_after_silence(retry.after_silence);
+            }
         }
         Some(Milestone::RedirectWithoutLid) => {
             caller.unlocked(|| listener(&Event::RedirectWithoutLid))

@@ -108,8 +108,13 @@ impl<T: Transport> Port<T> {
         let packet = transaction.request_mut();
         self.compose(packet, &request, &to, None, &[])?;
         (packet.header.agent, packet.header.route.pkey_index) = (agent, pkey_index);
-        let mut call =
-            BlockingCall { transaction, to: &mut to, packet: &mut reply, listener: |_| {} };
+        let mut call = BlockingCall {
+            transaction,
+            to: &mut to,
+            packet: &mut reply,
+            listener: |_| {},
+            set_tries: None,
+        };
         self.run(&mut call, WantedTid::Fresh, &mut 0).map(|()| reply)
     }
 }

@@ -7,6 +7,7 @@ use super::network::{Device, LOCAL, Network};
 use super::nodes::{self, Query};
 use super::oracle::{Caller, Limits, Watched};
 use super::{for_each_seed, layout, without_leaking};
+use crate::address::PortId;
 use crate::error::{Error, Result};
 use crate::port::Port;
 use crate::time::MILLISECOND;
@@ -28,7 +29,9 @@ pub fn call(
         true => Caller::BlockingAfterSilence,
         false => Caller::Blocking,
     };
-    let watched = Watched::new(network, caller, limits, query);
+    let mut watched = Watched::new(network, caller, limits, query);
+    let redirected = PortId { lid: nodes::redirect_of(query.lid).into(), ..query.address() };
+    watched.has_silent_redirect = port.remembers_silence(&request, &redirected);
     let outcome = port.rpc(&mut request, &mut query.address(), &query.data, &mut reply);
     watched.check(network, outcome.map(|()| layout::data_of(&reply)));
     *tid = request.tid;
@@ -124,6 +127,23 @@ fn set_tries_are_spent_on_a_silent_peer_once_a_minute_or_after_each_answer() {
     network.with(|world| world.now = world.now + 55_000 * MILLISECOND);
     assert_eq!([Class::SMP; 3].map(&mut silent), [1100, 3000, 1100]);
     assert_eq!([false, true].map(|is_off| took_ms(Class::SMP, is_off) / 100), [0, 30]);
+}
+
+#[test]
+fn a_redirected_call_gets_the_tries_that_are_due_at_its_new_address() {
+    let network = Network::new(0, Conditions { notice_delay: Some(0), ..Conditions::FAULTLESS });
+    let limits = Limits { tries: Some(3), ..Limits::DEFAULT };
+    let (port, mut number) = (network.port(LOCAL, limits), 0);
+    let mut tenths_of_second = |switched_off: u16| {
+        let began = network.now();
+        network.with(|world| world.switched_off = [switched_off].into_iter().collect());
+        number += 1;
+        let query = Query::new(Class::PERFORMANCE, nodes::REDIRECTING, number);
+        assert_eq!(call(&network, &port, limits, &query, &mut 0), Err(Error::Silence));
+        (network.now() - began) / MILLISECOND / 100
+    };
+    let switched_off = [nodes::REDIRECTING, nodes::HEALTHY, nodes::HEALTHY];
+    assert_eq!(switched_off.map(&mut tenths_of_second), [30, 30, 11]);
 }
 
 #[test]

@@ -143,6 +143,10 @@ impl Tries {
         self.policy
     }
 
+    pub fn set_after_silence(&mut self, after_silence: AfterSilence) {
+        self.policy.after_silence = after_silence;
+    }
+
     pub fn made(&self) -> u32 {
         self.made
     }

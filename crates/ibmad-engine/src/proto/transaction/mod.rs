@@ -15,7 +15,7 @@ pub use submission::{Access, Submission};
 
 use super::demux::WantedTid;
 use super::machine::PortState;
-use super::retry::{self, RetryPolicy, Tries};
+use super::retry::{self, AfterSilence, RetryPolicy, Tries};
 use super::rmpp::{Receiver, RmppTimers, Sender};
 use super::send_quota;
 use super::tid::TidKey;
@@ -189,6 +189,12 @@ impl Transaction {
 
     pub fn tries(&self) -> &Tries {
         &self.tries
+    }
+
+    /// Changes what follows a silent try. The owner may do so when a redirect has started the tries
+    /// over.
+    pub fn set_after_silence(&mut self, after_silence: AfterSilence) {
+        self.tries.set_after_silence(after_silence);
     }
 
     /// Says whether a try has failed, and the next goes out as soon as the owner polls for it.

@@ -31,6 +31,8 @@ enum State<'a> {
 
 pub struct Replay<'a> {
     rules: Rules,
+    /// The caller whose rules hold after a redirect.
+    after_redirect: Caller,
     state: State<'a>,
     /// The times at which the step that the state calls for may happen.
     due: RangeInclusive<Time>,
@@ -53,10 +55,11 @@ pub struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    pub fn new(rules: Rules, lid: u16, crowded_until: Time) -> Self {
+    pub fn new(rules: Rules, after_redirect: Caller, lid: u16, crowded_until: Time) -> Self {
         let is_queued = rules.caller == Caller::Queue;
         Self {
             rules,
+            after_redirect,
             state: State::Starting,
             due: Time::AT_ONCE..=Time::NEVER,
             lids: [lid, if is_queued { nodes::redirect_of(lid) } else { lid }],
@@ -188,6 +191,7 @@ impl<'a> Replay<'a> {
                 self.lids = [u16::from_be_bytes([data[28], data[29]]); 2];
                 (self.redirects, self.tries) = (self.redirects + 1, 0);
                 (self.silent_try, self.short_since) = (None, None);
+                self.rules.caller = self.after_redirect;
                 (self.state, self.due) = (State::Starting, now..=now);
                 // What the old address says to the short tries is of no interest any more.
                 if self.rules.caller != Caller::Queue {

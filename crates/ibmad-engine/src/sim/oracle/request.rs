@@ -17,6 +17,8 @@ pub struct Watched {
     rules: Rules,
     /// When the request was made, as a serial number that can be compared with those of sends.
     serial: u64,
+    /// Whether the node to which this one redirects had been silent when the call began.
+    pub has_silent_redirect: bool,
 }
 
 type Steps = [(Time, Step)];
@@ -32,6 +34,7 @@ impl Watched {
                 number,
                 rules: Rules { caller, limits, layout },
                 serial: world.next_serial(),
+                has_silent_redirect: false,
             }
         })
     }
@@ -42,9 +45,20 @@ impl Watched {
             if steps.is_empty() {
                 return self.was_condemned(world, outcome, world.now);
             }
-            let mut replay = Replay::new(self.rules, self.lid, world.trace.crowded_until());
-            steps.iter().try_for_each(|(time, step)| replay.step(*time, step))?;
-            replay.end(world.now, outcome)
+            let replay = |after_redirect| {
+                let crowded_until = world.trace.crowded_until();
+                let mut replay = Replay::new(self.rules, after_redirect, self.lid, crowded_until);
+                steps.iter().try_for_each(|(time, step)| replay.step(*time, step))?;
+                replay.end(world.now, outcome)
+            };
+            match self.rules.caller {
+                Caller::Queue => replay(Caller::Queue),
+                // A late reply may end the memory of that silence before the redirect comes.
+                _ if self.has_silent_redirect => {
+                    replay(Caller::BlockingAfterSilence).or_else(|_| replay(Caller::Blocking))
+                }
+                _ => replay(Caller::Blocking),
+            }
         });
     }
 
