@@ -17,6 +17,9 @@ pub use routes::Routes;
 use crate::topology::{LinkState, Node, Port, PortId, Topology};
 
 const FORGET_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+/// A node can show each discovery new GUIDs, which would all stay for a day. A fat tree with a host for every
+/// LID has fewer than 400,000 linked ports.
+const MOST_UNLISTED_PORTS: usize = 1 << 20;
 
 /// Why not all of a port's counters were read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -161,12 +164,17 @@ impl Inventory {
     /// Forgets each port that has been missing for a day, and the port that has waited for it with its link down.
     /// A port that the topology file lists stays in both cases.
     pub fn forget_missing(&mut self, now: Instant) {
-        let is_old = |known: &KnownPort| {
-            !known.is_in_file && now.duration_since(known.last_seen) >= FORGET_AFTER
-        };
-        let old: Vec<_> =
-            self.ports.values().filter(|known| is_old(known)).map(|known| known.port.id).collect();
-        for &id in &old {
+        self.forget_oldest(now, MOST_UNLISTED_PORTS);
+    }
+
+    /// Does the same, and also forgets the ports that were seen longest ago until `most` unlisted ones are left.
+    fn forget_oldest(&mut self, now: Instant, most: usize) {
+        let unlisted = self.ports.values().filter(|known| !known.is_in_file);
+        let mut old: Vec<_> = unlisted.map(|known| (known.last_seen, known.port.id)).collect();
+        old.sort_unstable();
+        let expired = old.partition_point(|&(seen, _)| now.duration_since(seen) >= FORGET_AFTER);
+        old.truncate(expired.max(old.len().saturating_sub(most)));
+        for &(_, id) in &old {
             let peer = self.ports.remove(&id).and_then(|known| known.port.peer);
             let is_unlisted = |peer: &PortId| self.ports.get(peer).is_some_and(|it| !it.is_in_file);
             if let Some(peer) = peer.filter(is_unlisted) {

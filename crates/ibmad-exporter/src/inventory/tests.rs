@@ -61,6 +61,18 @@ fn a_missing_port_and_its_peer_stay_for_a_day() {
 }
 
 #[test]
+fn past_the_limit_the_port_that_has_been_missing_longest_is_forgotten_first() {
+    let (start, other) = (Instant::now(), [(3, 1), (100, 3)]);
+    let mut inventory = discovered(&[OWN, HOST, other], start);
+    inventory.merge_discovery(topology(&[OWN, HOST], &[other[1]]), start + HOUR);
+    inventory.merge_discovery(topology(&[OWN], &[HOST[1], other[1]]), start + 2 * HOUR);
+    for (most, down) in [(6, &[HOST[0], other[0], HOST[1], other[1]][..]), (5, &HOST)] {
+        inventory.forget_oldest(start + 2 * HOUR, most);
+        assert_eq!((ports(&inventory, true), ports(&inventory, false)), (OWN.into(), down.into()));
+    }
+}
+
+#[test]
 fn a_port_in_the_file_stays_for_ever() {
     let start = Instant::now();
     let mut inventory = Inventory::from_file(topology(&[OWN, HOST], &[]), start);
