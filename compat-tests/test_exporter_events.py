@@ -5,7 +5,7 @@ import re
 import pytest
 
 from beds.exporter import PORTS, export, watching
-from beds.fabric import wait_until
+from beds.fabric import simulated_fabric, wait_until
 from beds.libraries import PROGRAMS, distribution, shared_object
 from beds.metrics import parse
 
@@ -70,6 +70,26 @@ def test_a_link_is_watched_for_a_while_after_it_has_flapped(fabric):
         watcher.after("sweep_timestamp_seconds")
         fabric.console('Unlink "Leaf1"[4]')
         watcher.until(lambda seen: seen.down == UPLINK)
+
+
+def test_a_link_comes_back_but_no_subnet_manager_makes_it_active():
+    def manage_once():
+        opensm = ["/usr/sbin/opensm", "--once", "-d0", "-f", "sm.log"]
+        fabric.run(distribution(), *opensm, host=1, env={"OSM_CACHE_DIR": ".", "OSM_TMP_DIR": "."})
+
+    def inactive(seen):
+        return {name: port["link_inactive"] for name, port in seen.ports.items() if "link_inactive" in port}
+
+    with simulated_fabric(opensm="none") as fabric:
+        manage_once()
+        with watching(fabric, *NO_DISCOVERY) as (watcher, _):
+            assert not inactive(watcher.healthy())
+            fabric.console('Unlink "Host5"[1]')
+            assert not inactive(watcher.until(lambda seen: seen.down == HOST5))
+            fabric.console('ReLink "Host5"[1]')
+            watcher.until(lambda seen: not seen.down and inactive(seen) == dict.fromkeys(HOST5, 1))
+            manage_once()
+            watcher.until(lambda seen: not seen.down and not seen.failed and not inactive(seen))
 
 
 def test_a_link_comes_up_at_a_lower_width_or_speed(fabric):

@@ -15,6 +15,16 @@ groups:
         annotations:
           summary: "The link from {{ $labels.node }} port {{ $labels.port }} to {{ $labels.peer_node }} port {{ $labels.peer_port }} is down."
 
+      - alert: InfinibandLinkInactive
+        expr: |
+          (infiniband_link_info and on (job, instance, guid, port) infiniband_link_inactive)
+          unless on (job, instance) infiniband_local_port_up == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The link from {{ $labels.node }} port {{ $labels.port }} to {{ $labels.peer_node }} port {{ $labels.peer_port }} is up, but no subnet manager has made it active."
+
       - alert: InfinibandLinkDegraded
         expr: infiniband_link_info and on (job, instance, guid, port) infiniband_link_degraded == 1
         for: 5m

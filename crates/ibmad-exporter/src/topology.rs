@@ -1,6 +1,6 @@
 //! A fabric's nodes and ports, as a file or a discovery gives them.
 
-use ibmad::{End, Fabric, LinkRate, NodeKind, NodePort};
+use ibmad::{End, Fabric, LinkRate, NodeKind, NodePort, PortState};
 
 /// A port's identity, which outlasts a change of its LID or of its node's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -64,6 +64,13 @@ pub struct Port {
 }
 
 impl Port {
+    /// Says whether the port was last seen with a link that no subnet manager had made active.
+    pub fn is_inactive(&self) -> bool {
+        let info = self.discovered.as_ref().and_then(|port| port.info);
+        self.state == LinkState::Up
+            && info.is_some_and(|info| matches!(info.state, PortState::Init | PortState::Armed))
+    }
+
     /// Makes a port that a file lists. A file's LID may be 0 or 0xffff, which no packet can be sent to.
     pub fn listed(id: PortId, port_guid: u64, lid: u16) -> Port {
         // InfiniBand Architecture Specification, section 4.1.3: LIDs from 0xc000 up are not unicast.

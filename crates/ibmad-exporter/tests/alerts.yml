@@ -42,6 +42,24 @@ tests:
           - exp_labels: {severity: warning, guid: "1", port: "1", node: leaf, peer_node: host, peer_port: "1", width: 1X, speed: HDR}
             exp_annotations: {summary: The link from leaf port 1 to host port 1 runs at only 1X HDR.}
 
+  - name: One link stays inactive, and another is so only until the subnet manager comes.
+    interval: 1m
+    input_series:
+      - series: infiniband_link_inactive{guid="1", port="1", node="leaf"}
+        values: 1x6
+      - series: infiniband_link_info{guid="1", port="1", node="leaf", peer_node="spine", peer_port="4"}
+        values: 1x6
+      - series: infiniband_link_inactive{guid="1", port="2", node="leaf"}
+        values: 1 stale
+      - series: infiniband_link_info{guid="1", port="2", node="leaf", peer_node="host", peer_port="1"}
+        values: 1x6
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: InfinibandLinkInactive
+        exp_alerts:
+          - exp_labels: {severity: warning, guid: "1", port: "1", node: leaf, peer_node: spine, peer_port: "4"}
+            exp_annotations: {summary: "The link from leaf port 1 to spine port 4 is up, but no subnet manager has made it active."}
+
   - name: Links flap, as their counter or their state shows. A reboot is no flapping.
     interval: 1m
     input_series:

@@ -24,7 +24,7 @@ pub struct Findings {
     pub needs_discovery: bool,
 }
 
-/// Looks at both ends of each link that is down, that may have flapped, or that has a port which failed.
+/// Looks at both ends of each link that is down or inactive, that may have flapped, or that has a port which failed.
 pub fn look_again(port: &Port, inventory: &mut Inventory) -> Findings {
     let suspects = inventory.ports.values().filter(|known| is_suspect(known));
     let ends: BTreeSet<PortId> =
@@ -60,7 +60,7 @@ fn is_suspect(known: &KnownPort) -> bool {
     let has_failed = known.failure.is_some_and(|failure| failure != Failure::Deadline);
     let is_in_doubt = known.port.state != LinkState::Up && known.port.discovered.is_some();
     let has_flapped = known.last_flap.is_some_and(|time| time.elapsed() < WATCH_AFTER_FLAP);
-    has_failed || has_flapped || is_in_doubt
+    has_failed || has_flapped || is_in_doubt || known.port.is_inactive()
 }
 
 /// Returns those of the ports that can be asked, each with its route of the moment. Links that are known

@@ -80,6 +80,11 @@ pub fn chosen(groups: Groups) -> Vec<Family> {
         };
         add("link_up", "1 if the port's link is up.", Samples::Gauge(|row| Some(row.is_up.into())));
         add(
+            "link_inactive",
+            "1 for a link that is up, but carries no data until a subnet manager makes it active.",
+            Samples::Gauge(|row| row.is_inactive.then_some(1)),
+        );
+        add(
             "link_info",
             "Always 1. The labels have the link's other end, width and speed, as last seen.",
             Samples::LinkInfo,

@@ -65,6 +65,7 @@ struct Row {
     counters: Option<Counters>,
     failure: Option<Failure>,
     is_up: bool,
+    is_inactive: bool,
     is_degraded: bool,
     rate: Option<LinkRate>,
 }
@@ -108,6 +109,7 @@ impl Row {
             counters: known.counters.clone(),
             failure: known.failure,
             is_up,
+            is_inactive: is_up && port.is_inactive(),
             is_degraded: is_up
                 && ends.is_some_and(|(own, peer)| {
                     // A port that no longer answers may have had another rate when it last did.
