@@ -220,12 +220,13 @@ def test_a_signal_between_sweeps_stops_it(fabric, output, number):
     assert failed(parse_whole(output.read_text())[0]) == []
 
 
-def test_sigterm_during_a_sweep_leaves_the_last_file(fabric, output):
+@pytest.mark.parametrize(("interval", "status"), [(["-i", 3600], 0), ([], -signal.SIGTERM)], ids=["daemon", "single"])
+def test_sigterm_during_a_sweep_leaves_the_last_file(fabric, output, interval, status):
     output.write_text("old")
-    with fabric.background(OURS, exporter(), "-i", 3600, "-t", 3600000, "-o", output, **silencing(fabric, 5)) as process:
+    with fabric.background(OURS, exporter(), *interval, "-t", 3600000, "-o", output, **silencing(fabric, 5)) as process:
         wait_until(lambda: (fabric.folder / "lost").exists() and is_waiting(process.pid), "the sweep to wait for the silent node")
         process.terminate()
-        assert process.wait(60) == 0
+        assert process.wait(60) == status
     assert list(output.parent.iterdir()) == [output] and output.read_text() == "old"
 
 

@@ -122,8 +122,5 @@ def test_prometheus_fires_an_alert_for_a_pulled_cable(fabric, tmp_path, free_add
         watcher.until(lambda _: len((ask("query?query=infiniband_link_up==1") or {}).get("result", [])) == PORTS)
         assert firing() == set()
         fabric.console('Unlink "Host5"[1]')
-        watcher.until(lambda _: len(firing()) >= 2)
-        assert firing() == {
-            "The link from Host5 port 1 to Leaf2 port 2 is down.",
-            "The link from Leaf2 port 2 to Host5 port 1 is down.",
-        }
+        watcher.until(lambda _: firing())
+        assert firing() == {"The link from Leaf2 port 2 to Host5 port 1 is down."}

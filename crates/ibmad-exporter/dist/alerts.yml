@@ -1,14 +1,15 @@
 # Alert rules for ibmad-exporter. Name this file under rule_files in prometheus.yml.
 #
-# Each link has two ends, and each end has its series, so a link's trouble gives two alerts.
+# Each link has two ends, and each end has its series, so a link's trouble can give two alerts.
 # While the exporter's own port is down it can see nothing, and only InfinibandExporterPortDown fires.
 groups:
   - name: infiniband
     rules:
+      # A link that cannot be seen shows as down too. Only an end that answers points at the cable that is out.
       - alert: InfinibandLinkDown
         expr: |
           (infiniband_link_info and on (job, instance, guid, port) infiniband_link_up == 0)
-          unless on (job, instance) infiniband_local_port_up == 0
+          unless on (job, instance, guid, port) infiniband_port_failed == 1
         for: 1m
         labels:
           severity: warning
@@ -33,9 +34,12 @@ groups:
         annotations:
           summary: "The link from {{ $labels.node }} port {{ $labels.port }} to {{ $labels.peer_node }} port {{ $labels.peer_port }} runs at only {{ $labels.width }} {{ $labels.speed }}."
 
-      # A reboot takes a host's link down once or twice.
+      # A reboot takes a host's link down once or twice. If a port fails whenever its link shows as down,
+      # the cable that flaps may be any on the way there.
       - alert: InfinibandLinkFlapping
-        expr: increase(infiniband_link_downed_total[30m]) > 3 or changes(infiniband_link_up[30m]) > 6
+        expr: |
+          increase(infiniband_link_downed_total[30m]) > 3
+          or changes(infiniband_link_up[30m]) - changes(infiniband_port_failed[30m]) > 6
         labels:
           severity: warning
         annotations:
@@ -68,7 +72,6 @@ groups:
       - alert: InfinibandPortFailed
         expr: |
           infiniband_port_failed == 1
-          unless on (job, instance, guid, port) infiniband_link_up == 0
           unless on (job, instance) infiniband_local_port_up == 0
         for: 5m
         labels:
@@ -93,7 +96,7 @@ groups:
         expr: |
           (infiniband_link_up unless infiniband_link_up offset 15m)
           and on (job, instance, guid, port) infiniband_link_info{node_type="ca"}
-          and on (job, instance) infiniband_discovery_complete offset 15m == 1
+          and on (job, instance) infiniband_local_port_up offset 15m == 1
         labels:
           severity: info
         annotations:
@@ -115,8 +118,9 @@ groups:
         annotations:
           summary: "Discovery from {{ $labels.instance }} does not reach all that is connected. The exporter's log says where it stops."
 
+      # The series of an exporter that has died ends, so the rule looks back for it.
       - alert: InfinibandSweepStale
-        expr: time() - infiniband_sweep_timestamp_seconds > 600
+        expr: time() - max_over_time(infiniband_sweep_timestamp_seconds[1d]) > 600
         labels:
           severity: critical
         annotations:

@@ -34,9 +34,9 @@ pub fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> anyhow::Result<()> {
-    // A single sweep to standard output has nothing to clean up, and a signal should show in its exit status.
+    // A single sweep to standard output has nothing to clean up.
     if options.interval.is_some() || options.output_file.is_some() {
-        output::exit_on_signal()?;
+        output::exit_on_signal(options.interval.is_some())?;
     }
     let mut monitor = Monitor::start(options)?;
     let mut output = Output::open(options)?;

@@ -17,13 +17,16 @@ use crate::options::Options;
 /// This lock is held while metrics are being written, and the program does not end meanwhile.
 static WRITING: Mutex<()> = Mutex::new(());
 
-/// Makes SIGTERM and SIGINT end the program with status 0. A sweep that is under way is dropped,
-/// since it would show healthy ports as failed.
-pub fn exit_on_signal() -> io::Result<()> {
+/// Makes SIGTERM and SIGINT end the program, a daemon with status 0. A sweep that is under way is
+/// dropped, since it would show healthy ports as failed.
+pub fn exit_on_signal(is_daemon: bool) -> io::Result<()> {
     let mut signals = Signals::new([SIGTERM, SIGINT])?;
     std::thread::Builder::new().name("signals".into()).spawn(move || {
-        signals.forever().next();
+        let signal = signals.forever().next();
         let _writing = WRITING.lock();
+        if let Some(signal) = signal.filter(|_| !is_daemon) {
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
         // Exit handlers must not run while the main thread is still inside libibumad.
         signal_hook::low_level::exit(0)
     })?;

@@ -4,24 +4,29 @@ rule_files:
 evaluation_interval: 1m
 
 tests:
-  - name: A cable is pulled and put back. The link's alert is enough, and the port's stays silent.
+  - name: A cable is pulled and put back. The end that can be read reports the link, and the other has failed.
     interval: 1m
     input_series:
-      - series: infiniband_link_up{guid="1", port="1", node="host"}
-        values: 1 1 0x9 1 1
-      - series: infiniband_port_failed{guid="1", port="1", node="host"}
-        values: 0 0 1x9 0 0
-      - series: infiniband_link_info{guid="1", port="1", node="host", peer_node="leaf", peer_port="7"}
-        values: 1x13
+      - {series: 'infiniband_link_up{guid="1", port="1", node="host"}', values: 1 1 0x9 1 1}
+      - {series: 'infiniband_port_failed{guid="1", port="1", node="host"}', values: 0 0 1x9 0 0}
+      - {series: 'infiniband_link_info{guid="1", port="1", node="host", peer_node="leaf", peer_port="7"}', values: 1x13}
+      - {series: 'infiniband_link_up{guid="2", port="7", node="leaf"}', values: 1 1 0x9 1 1}
+      - {series: 'infiniband_port_failed{guid="2", port="7", node="leaf"}', values: 0x13}
+      - {series: 'infiniband_link_info{guid="2", port="7", node="leaf", peer_node="host", peer_port="1"}', values: 1x13}
     alert_rule_test:
       - {eval_time: 2m, alertname: InfinibandLinkDown}
       - eval_time: 3m
         alertname: InfinibandLinkDown
         exp_alerts:
-          - exp_labels: {severity: warning, guid: "1", port: "1", node: host, peer_node: leaf, peer_port: "7"}
-            exp_annotations: {summary: The link from host port 1 to leaf port 7 is down.}
-      - {eval_time: 10m, alertname: InfinibandPortFailed}
+          - exp_labels: {severity: warning, guid: "2", port: "7", node: leaf, peer_node: host, peer_port: "1"}
+            exp_annotations: {summary: The link from leaf port 7 to host port 1 is down.}
+      - eval_time: 10m
+        alertname: InfinibandPortFailed
+        exp_alerts:
+          - exp_labels: {severity: warning, guid: "1", port: "1", node: host}
+            exp_annotations: {summary: The counters of host port 1 cannot be read. infiniband_port_failure says why.}
       - {eval_time: 12m, alertname: InfinibandLinkDown}
+      - {eval_time: 12m, alertname: InfinibandPortFailed}
       - {eval_time: 12m, alertname: InfinibandLinkFlapping}
 
   - name: One of two links runs at 1X.
@@ -60,13 +65,19 @@ tests:
           - exp_labels: {severity: warning, guid: "1", port: "1", node: leaf, peer_node: spine, peer_port: "4"}
             exp_annotations: {summary: "The link from leaf port 1 to spine port 4 is up, but no subnet manager has made it active."}
 
-  - name: Links flap, as their counter or their state shows. A reboot is no flapping.
+  - name: Links flap, as their counter or their state shows. A reboot is no flapping, nor is losing sight of a port.
     interval: 1m
     input_series:
       - series: infiniband_link_downed_total{port="1", node="leaf"}
         values: 0+1x10
       - series: infiniband_link_up{port="2", node="leaf"}
         values: 1 0 1 0 1 0 1 0 1 1 1
+      - series: infiniband_port_failed{port="2", node="leaf"}
+        values: 0x10
+      - series: infiniband_link_up{port="1", node="distant"}
+        values: 1 0 1 0 1 0 1 0 1 1 1
+      - series: infiniband_port_failed{port="1", node="distant"}
+        values: 0 1 0 1 0 1 0 1 0 0 0
       - series: infiniband_link_downed_total{port="3", node="leaf"}
         values: 5x4 6 7x4
     alert_rule_test:
@@ -130,13 +141,16 @@ tests:
       - eval_time: 6m
         alertname: InfinibandPortFailed
         exp_alerts:
+          - exp_labels: {severity: warning, guid: "1", port: "1", node: dead}
+            exp_annotations: {summary: The counters of dead port 1 cannot be read. infiniband_port_failure says why.}
           - exp_labels: {severity: warning, guid: "2", port: "1", node: leaf}
             exp_annotations: {summary: The counters of leaf port 1 cannot be read. infiniband_port_failure says why.}
 
-  - name: A host appears. Those that were there when the exporter started are not new.
+  - name: A host appears, while a hung one keeps discovery incomplete. Those that were there when the exporter started are not new.
     interval: 1m
     input_series:
-      - {series: infiniband_discovery_complete, values: 1x40}
+      - {series: infiniband_discovery_complete, values: 0x40}
+      - {series: infiniband_local_port_up, values: 1x40}
       - {series: 'infiniband_link_up{guid="1", port="1", node="old"}', values: 1x40}
       - {series: 'infiniband_link_info{guid="1", port="1", node_type="ca"}', values: 1x40}
       - {series: 'infiniband_link_up{guid="2", port="1", node="new"}', values: _x20 1x20}
@@ -183,6 +197,18 @@ tests:
             exp_annotations: {summary: "Discovery from a does not reach all that is connected. The exporter's log says where it stops."}
       - {eval_time: 16m, alertname: InfinibandSweepStale}
       - eval_time: 30m
+        alertname: InfinibandSweepStale
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: The exporter on a has not ended a sweep for 10 minutes.}
+
+  - name: The exporter dies, so that its series end.
+    interval: 1m
+    input_series:
+      - {series: 'infiniband_sweep_timestamp_seconds{instance="a"}', values: 0+60x5 stale}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: InfinibandSweepStale}
+      - eval_time: 12h
         alertname: InfinibandSweepStale
         exp_alerts:
           - exp_labels: {severity: critical, instance: a}

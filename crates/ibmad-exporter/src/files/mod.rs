@@ -35,11 +35,12 @@ pub fn read_name_map(path: &Path) -> Result<NameMap> {
 }
 
 pub fn read_m_key(path: &Path) -> Result<u64> {
+    read(path, "M_Key file", MAX_KEY_BYTES, parse_m_key)
+}
+
+pub fn parse_m_key(bytes: &[u8]) -> Result<u64> {
     // The message does not quote the file, which may hold a mistyped secret.
-    let parse = |bytes: &[u8]| {
-        number::parse(&text_of(bytes)).context("it must hold one number, decimal or with 0x")
-    };
-    read(path, "M_Key file", MAX_KEY_BYTES, parse)
+    number::parse(&text_of(bytes)).context("it must hold one number, decimal or with 0x")
 }
 
 fn read<T>(path: &Path, what: &str, limit: u64, parse: impl Fn(&[u8]) -> Result<T>) -> Result<T> {
