@@ -301,7 +301,6 @@ impl<T: Transport> Caller<'_, T> {
         let State { callers, demux, .. } = self.state();
         let is_shared = callers.are_several(began) || demux.has_several_owners();
         self.unlock();
-        packet.stored = None;
         let arrived = match is_shared {
             true => transport.receive_shared(packet, end.poll_timeout(began)),
             false => transport.receive(packet, end.poll_timeout(began)),

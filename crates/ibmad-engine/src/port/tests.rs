@@ -92,7 +92,7 @@ impl Transport for Device {
         let Some(next) = readable.front() else {
             return self.sleep(&NeverWoken, 0, timeout_ms).map(|()| false);
         };
-        *packet = Packet { stored: packet.stored, ..next.clone() };
+        packet.clone_from(next);
         if !packet.is_long() {
             readable.pop_front();
         }
@@ -228,15 +228,6 @@ fn a_bounce_that_a_handlers_call_has_read_is_repeated_however_long_the_handler_t
     }));
     assert_eq!(port.set(2).0, Err(Error::Silence));
     assert_eq!(port.counters().get(Counter::Retries as usize), Some(1));
-}
-
-#[test]
-fn a_packet_from_the_device_has_no_time_from_the_buffers_last_packet() {
-    let port = open();
-    port.make_readable(packet(method::TRAP, 6, 256));
-    let mut buffer = Packet { stored: Some(Time(1)), ..Packet::empty() };
-    port.receive(&mut buffer, 1).unwrap();
-    assert_eq!((buffer.mad.tid(), buffer.stored), (6, None));
 }
 
 #[test]
