@@ -6,6 +6,7 @@
 #include "check.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <setjmp.h>
 #include <stdatomic.h>
@@ -285,6 +286,73 @@ SCENARIO(ours_also_after_their_parent_has_drawn_some)
 	ask(LIVE);
 	CHECK(mad_trid());
 	expect_children_to_differ();
+}
+
+static void ask_with_a_high_tid(void)
+{
+	uint8_t data[192] = { 0 };
+	CHECK(mad_rpc(port, &(ib_rpc_t){ .mgtclass = IB_PERFORMANCE_CLASS, .method = 1, .trid = 0xdead0002 }, LID(LIVE), data, data));
+}
+
+SCENARIO(a_child_keeps_the_tid_that_it_has_chosen) { EQUAL(tid_in_a_child(ask_with_a_high_tid), 0xdead0002); }
+
+/* These TIDs differ only in their high bits. */
+SCENARIO(ours_a_parent_keeps_the_replies_that_come_during_its_call)
+{
+	uint8_t umad[512];
+	tid_in_a_child(ask_the_live_node);
+	for (int i = 1; i <= 8; i++)
+		EQUAL(mad_send_via(&(ib_rpc_t){ .mgtclass = IB_PERFORMANCE_CLASS, .method = 1, .trid = i << 16 }, LID(LIVE), NULL, NULL, port), 0);
+	ask(LIVE);
+	for (int i = 1; i <= 8; i++)
+		CHECK(mad_receive_via(umad, 100, port) && (uint32_t)mad_get_field64(umad_get_mad(umad), 0, IB_MAD_TRID_F) == (uint32_t)i << 16);
+}
+
+static void close_for_good(void)
+{
+	int descriptor = mad_rpc_portid(port);
+	mad_rpc_close_port(port);
+	EQUAL(fcntl(descriptor, F_GETFD), -1);
+}
+
+SCENARIO(a_child_closes_a_port_on_which_a_thread_of_its_parent_waits)
+{
+	pthread_t caller = spawn(ask_the_held_node, NULL);
+	EVENTUALLY(is_held);
+	usleep(200000);
+	tid_in_a_child(close_for_good);
+	fake_answer(&held, 0, 0);
+	pthread_join(caller, NULL);
+}
+
+static long reads_at_signal;
+
+static void note_reads(int signal)
+{
+	(void)signal;
+	reads_at_signal = fake.reads;
+}
+
+static bool raise_signal(const struct fake_packet *sent)
+{
+	(void)sent;
+	return !raise(SIGALRM);
+}
+
+/* A server that holds several requests reads without waiting for as long as packets keep coming. */
+SCENARIO(ours_a_flood_does_not_keep_signals_out)
+{
+	struct madx_server *server = LOOKED_UP(madx_server_open)(port, 0x0a, 0, &(struct madx_route){ IB_MAD_METHOD_GET, 1 }, 1);
+	for (int i = 0; i < 3000; i++) {
+		/* The library itself refuses the third request, for its attribute. That send raises the signal. */
+		uint8_t request[256] = { 1, 0x0a, 1, IB_MAD_METHOD_GET, [15] = i == 2 ? 2 : i % 2, [17] = i == 2 ? 9 : 1 };
+		fake_inject(mad_rpc_portid(port), &(ib_mad_addr_t){ .lid = htons(DEAD) }, request, 256, 0);
+		CHECK(i >= 2 || LOOKED_UP(madx_server_next)(server, 100));
+	}
+	signal(SIGALRM, note_reads);
+	fake.tap = raise_signal;
+	CHECK(!LOOKED_UP(madx_server_next)(server, 100));
+	CHECK(fake.reads >= 3000 && reads_at_signal > 0 && reads_at_signal < 100);
 }
 
 static void drop_request(void *request) { LOOKED_UP(madx_drop)(request); }

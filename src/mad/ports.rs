@@ -10,6 +10,7 @@ use crate::boundary::{
     Handle, OwnedHandle, PairHalf, Port, PortPair, Str, allocate_result, entry, io_entry, required,
 };
 use crate::{environment, frame};
+use ibmad_engine::memory::Arc;
 
 /// Opens a port and registers a client for each of `num_classes` classes.
 ///
@@ -75,7 +76,17 @@ fn fill(zeroed: &mut PairHalf, Half { port, name }: Half) {
 /// descriptor stays open for them.
 #[unsafe(no_mangle)]
 pub extern "C" fn mad_rpc_close_port(srcport: OwnedHandle<Port>) {
-    frame::run_to_the_end(|| drop(srcport.reclaim()));
+    frame::run_to_the_end(|| close(srcport));
+}
+
+fn close(handle: OwnedHandle<Port>) {
+    let Some(port) = handle.reclaim() else { return };
+    // In the child of a fork, the calls of the parent's other threads never give their counts back.
+    // The descriptor would keep the parent's agents registered for as long as the child lives.
+    let other_counts = Arc::count(&port) - 1;
+    if other_counts > 0 && other_counts <= port.calls_left_by_fork() {
+        port.transport().close();
+    }
 }
 
 /// Closes both halves of a pair and frees it. NULL is ignored, for the pair and for each half.
@@ -88,7 +99,7 @@ pub unsafe extern "C" fn mad_rpc_close_port2(srcport: *mut PortPair) {
     frame::run_to_the_end(|| unsafe {
         let PortPair { smi, gsi } = srcport.read();
         libc::free(srcport.cast());
-        drop([smi.port.reclaim(), gsi.port.reclaim()]);
+        [smi.port, gsi.port].into_iter().for_each(close);
     });
 }
 

@@ -200,7 +200,7 @@ fn send<T: Transport>(caller: &mut Caller<T>, call: &mut BlockingCall) -> Result
     };
     let began = caller.now;
     caller.unlocked(|| listener(&retrying.unwrap_or(Event::Asking(packet))));
-    let sent = caller.send(packet).map(|()| caller.read_clock() - began);
+    let sent = caller.send_or_wait(packet).map(|()| caller.read_clock() - began);
     transaction.handle_sent(&mut caller.port(), packet, sent)
 }
 

@@ -109,7 +109,11 @@ impl Callers {
     }
 
     pub fn has_other_thread(&self, thread: ThreadId) -> bool {
-        self.records.iter().any(|call| call.thread != thread)
+        self.of_other_threads(thread) > 0
+    }
+
+    pub fn of_other_threads(&self, thread: ThreadId) -> usize {
+        self.records.iter().filter(|call| call.thread != thread).count()
     }
 
     /// Says whether more than one call is under way, or two threads have lately met on the port.

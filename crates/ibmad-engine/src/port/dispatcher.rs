@@ -19,6 +19,9 @@ use crate::wire::Packet;
 
 /// A reader goes on reading the packets of other calls for this long past the end of its own wait.
 const GRACE: Micros = 10 * MILLISECOND;
+/// A simulator's socket takes at least this many packets that nobody reads (Linux's default for
+/// `max_dgram_qlen` is 10).
+const SENDS_WITHOUT_WAIT: u32 = 8;
 
 /// The transport comes first, as `struct ibmad_port` begins with the descriptor.
 #[repr(C)]
@@ -39,6 +42,10 @@ pub struct State {
     /// This holds the time since which the device has not been found empty, and the number of
     /// packets that have been read in that time.
     unbroken_run: (Time, usize),
+    /// The sends of the calls of `mad.h` since the last packet came.
+    unanswered_sends: u32,
+    /// In the child of a fork, this counts the calls that the parent's other threads were in.
+    calls_left_by_fork: usize,
 }
 
 /// One call's access to the port. It holds the port's lock, except while the call sends or waits.
@@ -74,7 +81,7 @@ impl<T: Transport> Dispatcher<T> {
         let (thread, frame) = (self.transport.thread(), self.transport.process().frame());
         let now = self.transport.recently();
         let mut state = self.state.lock();
-        state.demux.notice_fork(process::first_tid);
+        state.notice_fork(thread);
         // Any record that already has this frame's address belongs to a call that was left without
         // its cleanup.
         frame.inspect(|&frame| state.abandon_calls(now, frame));
@@ -109,6 +116,15 @@ impl<T: Transport> Dispatcher<T> {
         self.unlock(state);
     }
 
+    /// Returns how many calls will never end, because their threads stayed behind in a fork. Such a
+    /// thread may have had the lock, so this does not wait for it, and then returns 0.
+    pub fn calls_left_by_fork(&self) -> usize {
+        self.state.try_lock().map_or(0, |mut state| {
+            state.notice_fork(self.transport.thread());
+            state.calls_left_by_fork
+        })
+    }
+
     #[cold]
     fn wake(&self, bits: u16) {
         let wakers = self.wakers.iter().enumerate();
@@ -124,7 +140,16 @@ impl State {
             outbox: Outbox::new(),
             callers: Callers::new()?,
             unbroken_run: (Time::AT_ONCE, 0),
+            unanswered_sends: 0,
+            calls_left_by_fork: 0,
         }))
+    }
+
+    #[inline]
+    fn notice_fork(&mut self, thread: ThreadId) {
+        if self.demux.notice_fork(process::first_tid) {
+            self.calls_left_by_fork = self.callers.of_other_threads(thread);
+        }
     }
 
     fn abandon_calls(&mut self, now: Time, frame: FrameId) {
@@ -146,6 +171,7 @@ impl State {
     /// order, so after as many packets as it can hold, all that came before them has been read.
     #[inline]
     fn note_packet(&mut self, clock: impl FnOnce() -> Time) {
+        self.unanswered_sends = 0;
         let (since, count) = &mut self.unbroken_run;
         *count += 1;
         if *count % 1024 == 0 && *count >= self.demux.most_awaited() {
@@ -183,6 +209,20 @@ impl<T: Transport> Caller<'_, T> {
     pub fn send(&mut self, packet: &mut Packet) -> Result<()> {
         let transport = &self.dispatcher.transport;
         self.unlocked(|| transport.send(packet)).map(|()| self.count(Counter::Sent))
+    }
+
+    /// Sends one MAD for a call of `mad.h`. The kernel never makes a send wait, but a simulator that
+    /// has stopped reading does, and a watchdog must be able to end that wait. A queue does not
+    /// send in this way, because a jump would cost one of its requests a try.
+    pub fn send_or_wait(&mut self, packet: &mut Packet) -> Result<()> {
+        let unanswered = &mut self.state().unanswered_sends;
+        if *unanswered < SENDS_WITHOUT_WAIT {
+            *unanswered += 1;
+            return self.send(packet);
+        }
+        let (transport, mut sent) = (&self.dispatcher.transport, Ok(()));
+        self.unlocked(|| transport.process().wait(&mut || sent = transport.send(packet)));
+        sent.map(|()| self.count(Counter::Sent))
     }
 
     #[inline]

@@ -33,13 +33,13 @@ impl<T: Transport> Port<T> {
             caller.state().demux.left_in_device = is_unread.then_some((key, caller.now));
         }
         if packet.mad.is_response() {
-            return caller.send(&mut packet);
+            return caller.send_or_wait(&mut packet);
         }
         let mut post = |caller: &mut Caller<T>, tid| {
             packet.mad.set_tid(tid);
             let (port, key) = (caller.port(), TidKey::of(&packet.mad));
             port.demux.reserve_for_program(port.now, key, packet.header.timeout_ms);
-            caller.send(&mut packet)
+            caller.send_or_wait(&mut packet)
         };
         // A blocking call's repeated try can outlast the C library's only try, and the kernel
         // refuses its TID until it has ended. A request that reuses that TID then gets a new one,
@@ -95,6 +95,6 @@ impl<T: Transport> Port<T> {
         turn_into_response(packet, to, status)?;
         packet.header.agent = self.agent(class);
         self.tell(Event::Posting(packet));
-        self.dispatcher.enter(Some(UNCLAIMED))?.send(packet)
+        self.dispatcher.enter(Some(UNCLAIMED))?.send_or_wait(packet)
     }
 }

@@ -81,6 +81,11 @@ impl<T: Transport> Port<T> {
         self.dispatcher.abandon_calls(frame);
     }
 
+    /// Returns how many calls will never end, because their threads stayed behind in a fork.
+    pub fn calls_left_by_fork(&self) -> usize {
+        self.dispatcher.calls_left_by_fork()
+    }
+
     fn warn_of_bad_route(&self, class: Class, to: &PortId) {
         if class == Class::DIRECTED_SMP && to.path.hops().is_err() {
             self.tell(Event::BadHopCount(to.path.hop_count));

@@ -45,17 +45,18 @@ impl<T: Transport> Queue<T> {
         data: &[u8],
     ) -> Result<Submission> {
         let (port, class) = (self.port(), request.class);
-        let mut submission = Submission::new(request, to, data)?;
         let is_omni_path = request.base_version == BaseVersion::OmniPath;
-        submission.agent = port.agent(class);
+        let agent = port.agent(class);
+        // The look-ups may wait, and so come before anything is allocated.
         match is_omni_path {
             true => port.require_omni_path(class)?,
-            false if submission.agent == Agent::NONE => return Err(Error::Invalid),
+            false if agent == Agent::NONE => return Err(Error::Invalid),
             false => {}
         }
-        if to.pkey_index == 0 {
-            submission.route.pkey_index = port.default_pkey_index();
-        }
+        let default_pkey_index = (to.pkey_index == 0).then(|| port.default_pkey_index());
+        let mut submission = Submission::new(request, to, data)?;
+        submission.agent = agent;
+        submission.route.pkey_index = default_pkey_index.unwrap_or(submission.route.pkey_index);
         submission.is_on_omni_path = port.known_link_layer() == Some(LinkLayer::OmniPath);
         let is_omni_path_table = submission.is_on_omni_path && request.is_for_table();
         if is_omni_path_table && port.settings.tries_if_set().is_none() {

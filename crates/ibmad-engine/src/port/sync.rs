@@ -24,4 +24,8 @@ impl<T> ContendedMutex<T> {
     pub fn lock(&self) -> ContendedGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    pub fn try_lock(&self) -> Option<ContendedGuard<'_, T>> {
+        self.0.try_lock().ok()
+    }
 }

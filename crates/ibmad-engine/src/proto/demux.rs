@@ -9,7 +9,7 @@ use super::retired::{Outstanding, RetiredTids};
 use super::rmpp;
 use super::send_quota::SendQuota;
 use super::silent_peers::SilentPeers;
-use super::tid::{TidKey, TidSequence};
+use super::tid::{LIBRARY_BIT, TidKey, TidSequence};
 use crate::counter::Counter;
 use crate::error::Result;
 use crate::memory::{Id, Slab};
@@ -111,12 +111,15 @@ impl Demux {
 
     /// Starts the TIDs afresh in the child of a fork. Children would otherwise all draw the same
     /// ones, and one could get the reply that an earlier child has left in the descriptor.
+    /// Says whether this is the first use of the port since such a fork.
     #[inline]
-    pub fn notice_fork(&mut self, first_tid: impl FnOnce() -> u32) {
+    pub fn notice_fork(&mut self, first_tid: impl FnOnce() -> u32) -> bool {
         let generation = self.process.forks().as_child;
-        if std::mem::replace(&mut self.generation, generation) != generation {
+        let is_new_child = std::mem::replace(&mut self.generation, generation) != generation;
+        if is_new_child {
             self.tids.restart(first_tid());
         }
+        is_new_child
     }
 
     /// Says whether the port has a queue, a server or more than one blocking call.
@@ -277,6 +280,7 @@ impl Demux {
         let key = TidKey::of(&packet.mad);
         self.process.forks() != self.forks_at_open
             && packet.is_timeout_notice() != packet.mad.is_response()
+            && (key.tid() & LIBRARY_BIT != 0 || self.posted.is_complete(now))
             && !self.posted.may_be_answered(now, key)
             && !self.process.is_in_programs_packet(key.tid())
     }

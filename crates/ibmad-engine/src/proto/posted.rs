@@ -29,6 +29,8 @@ pub struct PostedRequests {
     awaited: usize,
     /// By this time, the kernel has passed on a reply or a notice for every awaited entry.
     awaited_until: Time,
+    /// Until this time a reply may come to a request that has no place in the table.
+    incomplete_until: Time,
 }
 
 impl PostedRequests {
@@ -36,9 +38,15 @@ impl PostedRequests {
         if self.places.is_none() {
             self.places = try_array(None).ok();
         }
-        let Some(places) = &mut self.places else { return };
         let entry = Entry { key, expiry: now + LIFETIME, is_awaited: timeout_ms != 0 };
+        let Some(places) = &mut self.places else {
+            self.incomplete_until = entry.expiry;
+            return;
+        };
         let replaced = places[key.tid() as usize % PLACES].replace(entry);
+        if let Some(old) = replaced.filter(|old| old.key != key) {
+            self.incomplete_until = self.incomplete_until.max(old.expiry);
+        }
         self.awaited += usize::from(entry.is_awaited);
         self.awaited -= usize::from(replaced.is_some_and(|old| old.is_awaited));
         self.awaited_until = self.awaited_until.max(now + backstop(timeout_ms).min(LIFETIME));
@@ -58,6 +66,11 @@ impl PostedRequests {
     pub fn may_be_answered(&self, now: Time, key: TidKey) -> bool {
         let entry = self.places.as_ref().and_then(|places| places[key.tid() as usize % PLACES]);
         entry.is_some_and(|entry| entry.key == key && (entry.is_awaited || now < entry.expiry))
+    }
+
+    /// Says whether the table has every request that may still be answered.
+    pub fn is_complete(&self, now: Time) -> bool {
+        now >= self.incomplete_until
     }
 
     /// Returns the time until which the program may be waiting for a reply.
@@ -87,6 +100,18 @@ mod tests {
         assert_eq!(posted.awaited_until(), Time::AT_ONCE);
         let taken = |now| [1, 2, 3].map(|tid| posted.may_be_answered(Time(now), key(tid)));
         assert_eq!([LIFETIME - 1, LIFETIME].map(taken), [[false, true, false], [false; 3]]);
+    }
+
+    #[test]
+    fn the_table_is_incomplete_while_a_request_that_lost_its_place_may_be_answered() {
+        let mut posted = PostedRequests::default();
+        [1, 2, 1].into_iter().for_each(|tid| posted.note_sent(Time(0), key(tid), 800));
+        assert!(posted.is_complete(Time(0)));
+        posted.note_sent(Time(5), key(1 + PLACES as u64), 800);
+        assert_eq!(
+            [LIFETIME - 1, LIFETIME].map(|now| posted.is_complete(Time(now))),
+            [false, true]
+        );
     }
 
     #[test]

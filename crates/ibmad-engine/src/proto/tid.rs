@@ -43,31 +43,39 @@ impl TidKey {
 
 /// The TIDs that one port draws for its own requests.
 pub struct TidSequence {
+    own: Drawn,
+    /// In the child of a fork, the program's structs can still hold the TIDs of the parent.
+    of_parent: Drawn,
+}
+
+/// A run of consecutive TIDs, which ends before `next`.
+#[derive(Clone, Copy, Default)]
+struct Drawn {
     next: u32,
-    drawn: u32,
+    count: u32,
 }
 
 impl TidSequence {
     pub fn starting_at(next: u32) -> Self {
-        Self { next, drawn: 0 }
+        Self { own: Drawn { next, count: 0 }, of_parent: Drawn::default() }
     }
 
     pub fn draw(&mut self) -> u64 {
-        let tid = self.next | LIBRARY_BIT;
-        self.next = self.next.wrapping_add(1);
-        self.drawn += u32::from(self.drawn < RECOGNISED);
-        tid.into()
+        let Drawn { next, count } = self.own;
+        self.own = Drawn { next: next.wrapping_add(1), count: RECOGNISED.min(count + 1) };
+        (next | LIBRARY_BIT).into()
     }
 
-    /// Goes on from another TID, in the child of a fork. The parent and its other children have
-    /// drawn TIDs that the child cannot know, so from now on any may have been drawn.
+    /// Goes on from another TID, in the child of a fork.
     pub fn restart(&mut self, next: u32) {
-        (self.next, self.drawn) = (next, LIBRARY_BIT);
+        *self = Self { of_parent: self.own, ..Self::starting_at(next) };
     }
 
     pub fn has_drawn(&self, tid: u64) -> bool {
-        let drawn_since = self.next.wrapping_sub(tid as u32).wrapping_sub(1) & !LIBRARY_BIT;
-        tid >> 31 == 1 && drawn_since < self.drawn
+        let is_in = |run: Drawn| {
+            run.next.wrapping_sub(tid as u32).wrapping_sub(1) & !LIBRARY_BIT < run.count
+        };
+        tid >> 31 == 1 && (is_in(self.own) || is_in(self.of_parent))
     }
 }
 
@@ -85,13 +93,12 @@ mod tests {
     }
 
     #[test]
-    fn after_a_restart_any_tid_of_its_kind_may_be_one_that_it_drew() {
+    fn after_a_restart_it_knows_the_tids_from_before_and_after_and_no_others() {
         let mut tids = TidSequence::starting_at(5);
+        tids.draw();
         tids.restart(900);
         assert_eq!(tids.draw(), 0x8000_0384);
-        assert_eq!(
-            [0x8000_0005, 0x9000_0000, 5].map(|tid| tids.has_drawn(tid)),
-            [true, true, false]
-        );
+        let asked = [0x8000_0005, 0x8000_0384, 0x8000_0006, 0xdead_0002, 5];
+        assert_eq!(asked.map(|tid| tids.has_drawn(tid)), [true, true, false, false, false]);
     }
 }

@@ -10,7 +10,7 @@ mod long;
 mod open_failure;
 
 use std::ffi::{c_char, c_int, c_void};
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use nix::sys::signal::{SigSet, SigmaskHow};
@@ -30,10 +30,12 @@ use crate::time::{SECOND, Time};
 use crate::transport::{PortAttributes, ThreadId, Transport};
 use crate::wire::{Agent, MAD_SIZE, Packet, Registration, UmadHeader};
 
-/// This stands in for the descriptor while the port is being opened again.
+/// This stands in for the descriptor once the port is closed, or while it is being opened again.
 const CLOSED: c_int = -1;
 /// The most agents that one descriptor can have (`ib_umad_reg_agent` in Linux's `user_mad.c`).
 const MOST_AGENTS: usize = 32;
+/// During a flood no read waits. Signal handlers then get their turn after this many reads.
+const READS_BETWEEN_SIGNALS: u32 = 64;
 
 /// The descriptor comes first, as in the C library's `struct ibmad_port`, where some programs read
 /// it.
@@ -45,11 +47,25 @@ pub struct Umad {
     /// The registered agents, indexed by their numbers.
     agents: Mutex<Vec<Option<Registration>>>,
     capture: Option<Capture>,
+    reads_without_wait: AtomicU32,
     pub process: &'static dyn Process,
 }
 
 pub fn init() -> Result<()> {
     if ffi::umad_init() < 0 { Err(Error::Device(Errno::ENODEV)) } else { Ok(()) }
+}
+
+/// Has ibsim's preload, if there is one, connect to its simulator now. It does so at the first look
+/// at one of libibumad's files.
+pub fn start_simulator() {
+    let (path, flags) =
+        (c"/sys/class/infiniband_mad/abi_version", libc::O_RDONLY | libc::O_CLOEXEC);
+    // SAFETY: the path is a C string, and only the descriptor that was just opened is closed.
+    unsafe {
+        if let descriptor @ 0.. = libc::open(path.as_ptr(), flags) {
+            libc::close(descriptor);
+        }
+    }
 }
 
 #[inline]
@@ -120,6 +136,7 @@ impl Umad {
             name,
             agents: Mutex::default(),
             capture: None,
+            reads_without_wait: 0.into(),
             process: &Stateless,
         }
     }
@@ -149,6 +166,13 @@ impl Umad {
         self.descriptor.load(Relaxed)
     }
 
+    /// Closes the descriptor. Every later use of the port fails.
+    pub fn close(&self) {
+        if let descriptor @ 0.. = self.descriptor.swap(CLOSED, Relaxed) {
+            ffi::umad_close_port(descriptor);
+        }
+    }
+
     /// # Safety
     /// `umad` is a libibumad buffer with a message of `len` bytes.
     unsafe fn write(
@@ -172,6 +196,10 @@ impl Umad {
         let mut result = None;
         if timeout_ms != 0 {
             self.process.wait(&mut || result = Some(system_call()));
+        } else if self.reads_without_wait.fetch_add(1, Relaxed) % READS_BETWEEN_SIGNALS
+            == READS_BETWEEN_SIGNALS - 1
+        {
+            self.process.wait(&mut || {});
         }
         result.unwrap_or_else(system_call)
     }
@@ -358,9 +386,7 @@ fn read_clock(clock: ClockId) -> Time {
 impl Drop for Umad {
     fn drop(&mut self) {
         without_cancellation(|| {
-            if self.descriptor() >= 0 {
-                ffi::umad_close_port(self.descriptor());
-            }
+            self.close();
             self.capture = None;
         });
     }
