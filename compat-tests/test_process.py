@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from beds.libraries import OURS, PREFIX, compile_c, exported, program, rdma_core_65, scenarios
+from beds.libraries import OURS, PREFIX, compile_c, distribution, exported, program, rdma_core_65, scenarios
 
 
 @pytest.mark.parametrize("captures", [False, True], ids=["plain", "capturing"])
@@ -33,6 +33,13 @@ def test_a_program_that_found_retired_calls_runs_on_the_c_library(reference, tmp
     compile_c("conftest", tmp_path / "conftest.c", f"-L{PREFIX}/lib", "-libmad")
 
     assert reference.run_on_fake("retired.c", "retired_calls_in_the_header").stdout == "passed\n"
+
+
+@pytest.mark.parametrize("scenario", scenarios("simulator_watchdog.c"))
+@pytest.mark.parametrize("side", ["ours", "c_library"])
+def test_a_watchdog_under_ibsim(fabric, side, scenario):
+    library, settings = OURS if side == "ours" else distribution(), {"SIMULATOR_PID": (fabric.folder / "ibsim.pid").read_text()}
+    assert fabric.run(library, program("simulator_watchdog.c"), scenario, env=settings, timeout=30).stdout == "passed\n"
 
 
 def test_causes_of_a_failed_open_under_ibsim(fabric):

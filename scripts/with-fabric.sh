@@ -77,6 +77,7 @@ mkfifo console
 # ibsim links libibmad too. It keeps the system's, because a fault of ours on both ends would not show.
 stdbuf -oL ibsim -s net <>console >ibsim.log 2>&1 &
 daemons+=($!)
+echo $! >ibsim.pid
 wait_for 'simulator ready' ibsim.log
 if [[ ${FABRIC_OPENSM:-} != none ]]; then
 	read -ra more_options <<<"${FABRIC_OPENSM:-}"

@@ -9,31 +9,18 @@
 //! `unwind_stop` in glibc).
 
 use std::cell::Cell;
-use std::ffi::{c_int, c_ulong, c_void};
+use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use libc::sigset_t;
-
+use crate::signal_mask::{self, BLOCKED, SavedMask};
 use ibmad_engine::process::FrameId;
 use ibmad_engine::umad::without_cancellation;
 
 /// No call owns more objects than this: a pair of ports and its struct, or a server's two counts
 /// and a request, and the lock of `stderr` besides.
 const MOST_OWNED: usize = 4;
-
-/// Every signal but those of faults: the kernel kills a thread that causes one while it is blocked.
-/// glibc leaves out the signals that it needs itself.
-static BLOCKED: sigset_t = {
-    use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
-    let faults =
-        1 << SIGSEGV | 1 << SIGBUS | 1 << SIGFPE | 1 << SIGILL | 1 << SIGTRAP | 1 << SIGSYS;
-    let mut words = [c_ulong::MAX; size_of::<sigset_t>() / size_of::<c_ulong>()];
-    words[0] ^= faults >> 1;
-    // SAFETY: a `sigset_t` is an array of such words, in which signal 1 has the lowest bit.
-    unsafe { std::mem::transmute(words) }
-};
 
 /// Frees an object of a call that will never return.
 pub type Release = unsafe fn(*mut (), FrameId);
@@ -86,6 +73,24 @@ pub fn while_opening<R>(work: impl FnOnce() -> R) -> R {
         with_running(|frame| frame.programs_cancel_state.take());
         pthread_setcancelstate(state, &mut 0);
     })
+}
+
+/// Runs work, within [`while_opening`], in which ibsim's preload may start its thread. That thread
+/// inherits the signal mask. With signals open, it would get a watchdog's signal whenever a frame
+/// blocks it. So only those stay open that may have to end the wait for a simulator that is not
+/// running.
+pub fn while_simulator_starts(work: impl FnOnce()) {
+    unsafe extern "C" fn restore(mask: *mut c_void) {
+        // SAFETY: the mask stays in place until the buffer has been run.
+        unsafe { &*mask.cast::<SavedMask>() }.restore();
+    }
+    let (mask, mut buffer) = (SavedMask::default(), MaybeUninit::uninit());
+    mask.save_and_block(&signal_mask::all_but_those_that_end_a_wait());
+    // SAFETY: the buffer and the mask stay in place until the buffer is popped, or glibc has run it.
+    unsafe { _pthread_cleanup_push(&raw mut buffer, restore, (&raw const mask).cast_mut().cast()) };
+    work();
+    // SAFETY: the buffer is the latest on the chain.
+    unsafe { _pthread_cleanup_pop(&raw mut buffer, 1) };
 }
 
 /// Lets a function that is not generic run `body`, so that the library has one copy of it.
@@ -178,30 +183,8 @@ impl Frame {
 
     /// This fails only when the process is out of keys or of memory.
     fn shut_signals_out(&self) -> bool {
-        self.programs_mask.save_and_block();
+        self.programs_mask.save_and_block(&BLOCKED);
         set_running(Some(self))
-    }
-}
-
-/// A thread's signal mask. It is read and written in place, since it has 128 bytes.
-struct SavedMask(Cell<sigset_t>);
-
-impl Default for SavedMask {
-    fn default() -> Self {
-        // SAFETY: zeros are the empty set.
-        Self(Cell::new(unsafe { std::mem::zeroed() }))
-    }
-}
-
-impl SavedMask {
-    fn save_and_block(&self) {
-        // SAFETY: both sets are valid, and nothing else refers to the cell's content.
-        unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &BLOCKED, self.0.as_ptr()) };
-    }
-
-    fn restore(&self) {
-        // SAFETY: the set is valid, and is only read.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, self.0.as_ptr(), ptr::null_mut()) };
     }
 }
 
@@ -240,11 +223,11 @@ fn with_running<R>(work: impl FnOnce(&Frame) -> R) -> Option<R> {
 /// `frame` is the frame of a call that will never go on.
 unsafe extern "C" fn clean_up(frame: *mut c_void) {
     let mask = SavedMask::default();
-    mask.save_and_block();
+    mask.save_and_block(&BLOCKED);
     // SAFETY: the frame is still in place.
     let frame = unsafe { &*frame.cast::<Frame>() };
     // A thread that is cancelled outside a wait gets its own mask back for its cleanup handlers.
-    with_running(|running| mask.0.set(running.programs_mask.0.get()));
+    with_running(|running| mask.copy_from(&running.programs_mask));
     set_running(None);
     without_cancellation(|| {
         for (object, release) in frame.owned.iter().rev().filter_map(Cell::take) {

@@ -9,6 +9,8 @@
 
 mod atomic_pair;
 mod forks;
+mod signal_mask;
+
 mod frame;
 
 mod log;

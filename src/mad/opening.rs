@@ -142,6 +142,7 @@ impl Opening<'_> {
         let classes =
             self.classes.map_err(|count| FailedStep(OpenStep::Classes(count), Error::Invalid))?;
         umad::init().map_err(|error| FailedStep(OpenStep::Library, error))?;
+        frame::while_simulator_starts(umad::start_simulator);
         environment::apply_retries();
         forks::watch();
         Ok(classes)
