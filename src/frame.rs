@@ -86,7 +86,8 @@ pub fn while_simulator_starts(work: impl FnOnce()) {
     }
     let (mask, mut buffer) = (SavedMask::default(), MaybeUninit::uninit());
     mask.save_and_block(&signal_mask::all_but_those_that_end_a_wait());
-    // SAFETY: the buffer and the mask stay in place until the buffer is popped, or glibc has run it.
+    // SAFETY: the buffer and the mask stay in place until the buffer is popped, or glibc has run
+    // it.
     unsafe { _pthread_cleanup_push(&raw mut buffer, restore, (&raw const mask).cast_mut().cast()) };
     work();
     // SAFETY: the buffer is the latest on the chain.
@@ -117,7 +118,8 @@ fn in_frame(is_interruptible: bool, body: &mut dyn FnMut()) {
         return body();
     }
     let (mut buffer, argument) = (MaybeUninit::uninit(), ptr::from_ref(&frame).cast_mut().cast());
-    // SAFETY: the buffer and the frame stay in place until the buffer is popped, or glibc has run it.
+    // SAFETY: the buffer and the frame stay in place until the buffer is popped, or glibc has run
+    // it.
     unsafe { _pthread_cleanup_push(&raw mut buffer, clean_up, argument) };
     body();
     // A signal that has been held back arrives here, while the frame still owns the call's result.
@@ -231,7 +233,8 @@ unsafe extern "C" fn clean_up(frame: *mut c_void) {
     set_running(None);
     without_cancellation(|| {
         for (object, release) in frame.owned.iter().rev().filter_map(Cell::take) {
-            // SAFETY: the object is listed, so its call still owned it, and it is released only once.
+            // SAFETY: the object is listed, so its call still owned it, and it is released only
+            // once.
             unsafe { release(object, frame.id()) };
         }
     });

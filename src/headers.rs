@@ -86,7 +86,8 @@ fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-/// Returns the source with each parameter and result of a type in [`POINTERS`] rewritten as a pointer.
+/// Returns the source with each parameter and result of a type in [`POINTERS`] rewritten as a
+/// pointer.
 fn with_plain_pointers(source: &str) -> String {
     let mut source = source.to_owned();
     for lead in [": ", "-> "] {

@@ -46,7 +46,8 @@ impl<T> Handle<T> {
         T: Holdable,
     {
         self.get()?;
-        // SAFETY: the pointer came from `Arc::into_raw`, and the program's count is not dropped here.
+        // SAFETY: the pointer came from `Arc::into_raw`, and the program's count is not dropped
+        // here.
         let programs = ManuallyDrop::new(unsafe { Arc::from_raw(self.0) });
         Ok(Held::new(Arc::clone(&programs)))
     }
@@ -58,7 +59,8 @@ impl<T> Handle<T> {
 pub struct OwnedHandle<T>(*mut T);
 
 impl<T> OwnedHandle<T> {
-    /// Makes the result of an open, which is closed if a signal handler jumps out before it returns.
+    /// Makes the result of an open, which is closed if a signal handler jumps out before it
+    /// returns.
     pub fn new(object: Arc<T>) -> Self {
         unsafe fn close<T>(object: *mut (), _: FrameId) {
             // SAFETY: the pointer came from `Arc::into_raw`, and the program has never seen it.

@@ -1,6 +1,7 @@
 //! What a call owns while it runs: its own count of a port, queue or server.
 //!
-//! A call that is cancelled or jumped out of runs no destructor, so each count is listed in its frame.
+//! A call that is cancelled or jumped out of runs no destructor, so each count is listed in its
+//! frame.
 
 use std::ops::Deref;
 

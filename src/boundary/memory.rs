@@ -133,7 +133,8 @@ impl UmadPtr {
 /// Returns zeroed memory for the result of a call that can no longer fail. It comes
 /// from `calloc`, because programs pass it to `free`, as libibumad's `umad_free` does.
 pub fn allocate_result(size: usize) -> Result<*mut c_void> {
-    // SAFETY: calloc has no precondition, and nothing else owns its block until the call returns it.
+    // SAFETY: calloc has no precondition, and nothing else owns its block until the call returns
+    // it.
     unsafe {
         let start = std::ptr::NonNull::new(libc::calloc(1, size)).ok_or(Error::NoMemory)?.as_ptr();
         frame::own(start.cast(), |start, _| libc::free(start.cast()));

@@ -1,4 +1,5 @@
-//! Serves the latest sweep at /metrics. The server has a thread of its own, and never touches the fabric.
+//! Serves the latest sweep at /metrics. The server has a thread of its own, and never touches the
+//! fabric.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -95,7 +96,8 @@ impl Server {
         let service = service_fn(|request| std::future::ready(self.answer(&request)));
         let mut settings = http1::Builder::new();
         let connection = settings.keep_alive(false).max_buf_size(MAX_REQUEST_HEAD);
-        // A client that fails or is too slow harms only itself, and logging it would let it fill the log.
+        // A client that fails or is too slow harms only itself, and logging it would let it fill
+        // the log.
         let _ = tokio::time::timeout(
             MAX_CONNECTION_TIME,
             connection.serve_connection(TokioIo::new(stream), service),

@@ -1,7 +1,9 @@
-//! A Prometheus exporter for the links and port counters of an InfiniBand fabric. docs/exporter.md is its manual.
+//! A Prometheus exporter for the links and port counters of an InfiniBand fabric. docs/exporter.md
+//! is its manual.
 //!
-//! `files` and `fabric` tell the `inventory` which ports exist and how they are. After each sweep, `metrics` takes
-//! a snapshot of the inventory, which `output` prints, writes to a file or hands to `http`.
+//! `files` and `fabric` tell the `inventory` which ports exist and how they are. After each sweep,
+//! `metrics` takes a snapshot of the inventory, which `output` prints, writes to a file or hands to
+//! `http`.
 
 mod fabric;
 pub mod files;

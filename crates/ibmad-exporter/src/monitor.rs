@@ -14,12 +14,13 @@ use crate::inventory::{Failure, Inventory};
 use crate::metrics::{Health, Snapshot};
 use crate::options::Options;
 
-/// After a discovery, one that is not due by the clock waits this many times as long as that one took.
-/// A link that keeps flapping then cannot keep the fabric busy with discoveries.
+/// After a discovery, one that is not due by the clock waits this many times as long as that one
+/// took. A link that keeps flapping then cannot keep the fabric busy with discoveries.
 const REST_AFTER_DISCOVERY: u32 = 5;
 /// A silent SA costs three timeouts, so it is not asked for paths again in each sweep.
 const SA_RETRY: Duration = Duration::from_secs(60);
-/// Sweeps wait for a discovery, so one that meets very many silent nodes ends with what it has found.
+/// Sweeps wait for a discovery, so one that meets very many silent nodes ends with what it has
+/// found.
 const MAX_DISCOVERY_TIME: Duration = Duration::from_secs(300);
 /// Asking for paths gets as long as a sweep does, but at least this.
 const MIN_PATHS_TIME: Duration = Duration::from_secs(3);
@@ -89,7 +90,8 @@ impl<'a> Monitor<'a> {
         })
     }
 
-    /// Sweeps the fabric. Only a single sweep can fail: a daemon reports its trouble in the metrics.
+    /// Sweeps the fabric. Only a single sweep can fail: a daemon reports its trouble in the
+    /// metrics.
     pub fn next_snapshot(&mut self) -> Result<Snapshot> {
         self.health.sweep_duration = Duration::ZERO;
         self.health.cancelled_requests = self.options.deadline.map(|_| 0);
@@ -107,7 +109,8 @@ impl<'a> Monitor<'a> {
         Ok(Snapshot::new(&self.inventory, &self.names, self.health.clone(), self.options.groups))
     }
 
-    /// Makes one round on the port, opening it first if need be. After an error, the port is closed.
+    /// Makes one round on the port, opening it first if need be. After an error, the port is
+    /// closed.
     fn use_connection(&mut self) -> Result<()> {
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
@@ -157,7 +160,8 @@ impl<'a> Monitor<'a> {
         Ok(())
     }
 
-    /// Asks the port itself for its state where that is possible, because the kernel's copy can lag behind.
+    /// Asks the port itself for its state where that is possible, because the kernel's copy can lag
+    /// behind.
     fn local_status(&self, port: &Port) -> ibmad::Result<PortStatus> {
         let mut status = port.status()?;
         if port.can_send_smps() && (self.has_walked || !self.health.is_local_port_active) {

@@ -187,9 +187,11 @@ impl Options {
     }
 }
 
-/// Overwrites the M_Key in the arguments that `ps` shows. The standard library has already copied them.
+/// Overwrites the M_Key in the arguments that `ps` shows. The standard library has already copied
+/// them.
 fn hide_m_key() -> Option<()> {
-    // proc_pid_stat(5): field 48 is the address of the arguments, and field 3 is the first after the name.
+    // proc_pid_stat(5): field 48 is the address of the arguments, and field 3 is the first after
+    // the name.
     let status = fs::read_to_string("/proc/self/stat").ok()?;
     let mut end: u64 = status.rsplit_once(')')?.1.split_whitespace().nth(48 - 3)?.parse().ok()?;
     let memory = OpenOptions::new().write(true).open("/proc/self/mem").ok()?;

@@ -63,7 +63,8 @@ impl Output {
                 .with_context(|| format!("cannot write {}", path.display()))
             {
                 Ok(()) => self.has_written_file = true,
-                // A daemon outlasts a disk that fills up, but a file that never could be written is a mistake.
+                // A daemon outlasts a disk that fills up, but a file that never could be written is
+                // a mistake.
                 Err(error) if self.has_written_file => crate::log(format_args!("{error:#}")),
                 Err(error) => return Err(error),
             },

@@ -71,9 +71,11 @@ impl Port {
             && info.is_some_and(|info| matches!(info.state, PortState::Init | PortState::Armed))
     }
 
-    /// Makes a port that a file lists. A file's LID may be 0 or 0xffff, which no packet can be sent to.
+    /// Makes a port that a file lists. A file's LID may be 0 or 0xffff, which no packet can be sent
+    /// to.
     pub fn listed(id: PortId, port_guid: u64, lid: u16) -> Port {
-        // InfiniBand Architecture Specification, section 4.1.3: LIDs from 0xc000 up are not unicast.
+        // InfiniBand Architecture Specification, section 4.1.3: LIDs from 0xc000 up are not
+        // unicast.
         let lid = (1..0xc000).contains(&lid).then_some(lid);
         Port {
             id,

@@ -74,8 +74,8 @@ impl Display for Route {
 pub struct Path {
     /// The destination's LID.
     pub lid: u16,
-    /// The service level. Some routing engines need the one that a [`PathRecord`](crate::PathRecord)
-    /// gives. SMPs have none.
+    /// The service level. Some routing engines need the one that a
+    /// [`PathRecord`](crate::PathRecord) gives. SMPs have none.
     pub sl: u8,
     /// The destination's GID. It is sent in a global route header (GRH) only where the local port
     /// refuses packets without one, as some virtual functions do.

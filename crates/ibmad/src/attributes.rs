@@ -270,8 +270,9 @@ pub struct PortInfo {
 impl PortInfo {
     /// Returns the link's width and speed, or none if it is down or they are not known here.
     ///
-    /// For a port of a switch, pass the PortInfo of port 0, which says which speed fields are valid.
-    /// One that [`Attribute::parse`] has read shows FDR10 as QDR, but one from discovery does not.
+    /// For a port of a switch, pass the PortInfo of port 0, which says which speed fields are
+    /// valid. One that [`Attribute::parse`] has read shows FDR10 as QDR, but one from discovery
+    /// does not.
     pub fn rate(&self, switch_port0: Option<&Self>) -> Option<LinkRate> {
         LinkRate::from_engine(self.link.active(switch_port0.unwrap_or(self).capabilities())?)
     }

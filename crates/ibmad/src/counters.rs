@@ -155,7 +155,8 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// Says whether the counter has stopped at its maximum. It then counts nothing until it is reset.
+    /// Says whether the counter has stopped at its maximum. It then counts nothing until it is
+    /// reset.
     pub fn is_saturated(self) -> bool {
         self.value.trailing_ones() >= self.bits.into()
     }
@@ -163,8 +164,8 @@ impl Reading {
 
 /// The counters of one port, each in the widest form that the port has.
 ///
-/// [`Port::counters`] reads one port. For many, drive one `Counters` for each through a queue, since
-/// a port takes one or two requests:
+/// [`Port::counters`] reads one port. For many, drive one `Counters` for each through a queue,
+/// since a port takes one or two requests:
 ///
 /// ```no_run
 /// use ibmad::{CounterCapabilities, Counters, Path, Port};
@@ -217,8 +218,8 @@ impl Counters {
     /// Takes the outcome of the latest request.
     ///
     /// If the node does not support that attribute, the other one has to serve. Any other error is
-    /// returned, and the same request stays due. So a busy node's 32-bit counters never stand in for
-    /// those of 64 bits, which would look like a reset.
+    /// returned, and the same request stays due. So a busy node's 32-bit counters never stand in
+    /// for those of 64 bits, which would look like a reset.
     pub fn record(&mut self, outcome: Result<Reply>) -> Result<()> {
         let Some(set) = self.next else { return outcome.map(drop) };
         let is_first = self.iter().next().is_none();

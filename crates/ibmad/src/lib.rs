@@ -1,8 +1,8 @@
 //! InfiniBand management from safe Rust: requests of any class, many of them in flight, tables of
 //! the subnet administrator (SA), port counters, discovery of the fabric, and servers.
 //!
-//! The crate needs `libibumad.so.3` and access to `/dev/infiniband/umad*`. It prints nothing, has no
-//! setting that concerns the whole process, and exports no C symbol.
+//! The crate needs `libibumad.so.3` and access to `/dev/infiniband/umad*`. It prints nothing, has
+//! no setting that concerns the whole process, and exports no C symbol.
 //!
 //! ```no_run
 //! use ibmad::{NodeInfo, Port};

@@ -277,7 +277,8 @@ impl Port {
         }
         register(device, class).map_err(|cause| {
             let what = format!("cannot use class {:#04x} on {}", class.0, self.name());
-            // Registering fails with EPIPE once the device is removed (`ib_umad_reg_agent` in Linux).
+            // Registering fails with EPIPE once the device is removed (`ib_umad_reg_agent` in
+            // Linux).
             match cause.errno() {
                 Errno::EPIPE => Error::from_engine(what, None, EngineError::Send(Errno::ENODEV)),
                 _ => Error::from_engine(what, None, cause),

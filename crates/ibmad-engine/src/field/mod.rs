@@ -45,8 +45,8 @@ pub enum Format {
     Ext2Speeds,
 }
 
-/// One entry of `enum MAD_FIELDS`. It is a field, or a *marker* of width 0, such as `IB_PORT_LAST_F`,
-/// which only bounds a range of fields.
+/// One entry of `enum MAD_FIELDS`. It is a field, or a *marker* of width 0, such as
+/// `IB_PORT_LAST_F`, which only bounds a range of fields.
 ///
 /// The *word* of a field is what the 32-bit accessors see: the field itself, or the first 32 bits
 /// of a wider one.
@@ -179,13 +179,15 @@ impl Field {
         (4..self.size() as isize).map(move |byte| 3 ^ (lowest + byte))
     }
 
-    /// Returns the word's value. `bytes` holds the bytes of [`Self::word_span`] as a big-endian number.
+    /// Returns the word's value. `bytes` holds the bytes of [`Self::word_span`] as a big-endian
+    /// number.
     #[inline]
     pub fn extract(&self, bytes: u32) -> u32 {
         (bytes >> self.word_shift) & self.word_mask
     }
 
-    /// Returns `bytes` with the word replaced by `value`, of which only the bits that fit are taken.
+    /// Returns `bytes` with the word replaced by `value`, of which only the bits that fit are
+    /// taken.
     #[inline]
     pub fn insert(&self, bytes: u32, value: u32) -> u32 {
         bytes & !(self.word_mask << self.word_shift) | (value & self.word_mask) << self.word_shift
@@ -238,7 +240,8 @@ impl Field {
     }
 }
 
-// Only the word's own bytes are read, never a whole 4, because the caller's buffer may end with them.
+// Only the word's own bytes are read, never a whole 4, because the caller's buffer may end with
+// them.
 #[inline(always)]
 fn load(word: &[u8]) -> u32 {
     match *word {
@@ -262,8 +265,8 @@ fn store(word: &mut [u8], value: u32) {
     }
 }
 
-// The two tables of labels hold bytes and offsets instead of pointers, because the loader would have
-// to relocate each pointer at every program's start.
+// The two tables of labels hold bytes and offsets instead of pointers, because the loader would
+// have to relocate each pointer at every program's start.
 const fn padded_labels() -> [[u8; LABEL_COLUMN]; COUNT] {
     let mut rows = [[b'.'; LABEL_COLUMN]; COUNT];
     let mut id = 0;

@@ -2,7 +2,8 @@
 //! scripts on the labels, so neither may change.
 //!
 //! A field is `NAME [= ALIAS]: bit offset, bit width, label, format;` with the offset counted from
-//! the most significant bit of byte 0. A bare name is a marker, which only bounds a range of fields.
+//! the most significant bit of byte 0. A bare name is a marker, which only bounds a range of
+//! fields.
 
 use super::{Field, Format};
 
@@ -22,7 +23,8 @@ macro_rules! fields {
         pub(super) const LABELS: [&str; COUNT] = [$(concat!($($label)?)),*];
         pub(super) static TERMINATED_LABELS: &str = concat!($($($label,)? "\0"),*);
 
-        /// The header is generated from these C names. Each comes with its alias, or an empty string.
+        /// The header is generated from these C names. Each comes with its alias, or an empty
+        /// string.
         pub const ENUMERATORS: [(&str, &str); COUNT] =
             [$((stringify!($name), stringify!($($alias)?))),*];
     };

@@ -211,9 +211,9 @@ impl<T: Transport> Caller<'_, T> {
         self.unlocked(|| transport.send(packet)).map(|()| self.count(Counter::Sent))
     }
 
-    /// Sends one MAD for a call of `mad.h`. The kernel never makes a send wait, but a simulator that
-    /// has stopped reading does, and a watchdog must be able to end that wait. A queue does not
-    /// send in this way, because a jump would cost one of its requests a try.
+    /// Sends one MAD for a call of `mad.h`. The kernel never makes a send wait, but a simulator
+    /// that has stopped reading does, and a watchdog must be able to end that wait. A queue does
+    /// not send in this way, because a jump would cost one of its requests a try.
     pub fn send_or_wait(&mut self, packet: &mut Packet) -> Result<()> {
         let unanswered = &mut self.state().unanswered_sends;
         if *unanswered < SENDS_WITHOUT_WAIT {

@@ -11,9 +11,10 @@ const PKEY_LIFETIME: Micros = 10 * SECOND;
 
 /// The tries of a request for a table on Omni-Path, unless the program has set them.
 ///
-/// opa-fm sends a lost segment again only after 4.2 to 5.4 s, and drops a repeated request meanwhile
-/// (`sa_send_multi` and `pa_send_multi`). A request waits for a first or a next segment for its
-/// tries times its timeout, and this many outlast opa-fm at the default timeout of a second.
+/// opa-fm sends a lost segment again only after 4.2 to 5.4 s, and drops a repeated request
+/// meanwhile (`sa_send_multi` and `pa_send_multi`). A request waits for a first or a next segment
+/// for its tries times its timeout, and this many outlast opa-fm at the default timeout of a
+/// second.
 pub const OMNI_PATH_TABLE_TRIES: u32 = 7;
 
 /// The kind of fabric that a port belongs to. The numbers are those of `enum madx_link`.
@@ -27,8 +28,8 @@ pub enum LinkLayer {
 impl LinkLayer {
     pub const ALL: [Self; 3] = [Self::InfiniBand, Self::Ethernet, Self::OmniPath];
 
-    /// The kernel calls an Omni-Path port InfiniBand, and only the port's own NodeInfo tells the two
-    /// apart (`port_is_opa` in libopamgt).
+    /// The kernel calls an Omni-Path port InfiniBand, and only the port's own NodeInfo tells the
+    /// two apart (`port_is_opa` in libopamgt).
     pub fn from_node_info(info: &[u8]) -> Self {
         let is_omni_path = IB_NODE_BASE_VERS_F.get(info) == BaseVersion::OmniPath as u32;
         if is_omni_path { Self::OmniPath } else { Self::InfiniBand }

@@ -1,8 +1,8 @@
 //! How long the kernel may keep a request from the wire.
 //!
 //! Since Linux 6.17, an agent may have only so many SA or SMP requests outstanding. The rest wait
-//! with no timer running, and `write` does not say so (`get_sol_fc_max_outstanding` in its `mad.c`).
-//! Their timeout notices still come, so only our own deadlines must allow for the wait.
+//! with no timer running, and `write` does not say so (`get_sol_fc_max_outstanding` in its
+//! `mad.c`). Their timeout notices still come, so only our own deadlines must allow for the wait.
 
 use std::collections::VecDeque;
 
@@ -33,7 +33,8 @@ pub struct SendQuota([ClassSends; QUOTAS.len()]);
 
 struct ClassSends {
     quota: usize,
-    /// The sends that count against the quota, in the order of the time by which each is surely over.
+    /// The sends that count against the quota, in the order of the time by which each is surely
+    /// over.
     sends: VecDeque<(Time, TidKey)>,
     /// The longest duration of any send since there last was none.
     longest: Micros,

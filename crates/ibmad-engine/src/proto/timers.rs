@@ -28,7 +28,8 @@ struct Timer {
 #[derive(Default)]
 pub struct Timers {
     by_id: Vec<Timer>,
-    /// A changed timer leaves its old entry here, until that reaches the front or its room is needed.
+    /// A changed timer leaves its old entry here, until that reaches the front or its room is
+    /// needed.
     by_time: VecDeque<Entry>,
     len: usize,
 }
@@ -45,7 +46,8 @@ impl Timers {
     pub fn reserve(&mut self, id: Id) -> Result<()> {
         let ids = id as usize + 1;
         if ids > self.by_id.len() {
-            // With two entries for each id, dropping the outdated ones frees at least half the room.
+            // With two entries for each id, dropping the outdated ones frees at least half the
+            // room.
             self.by_time.try_reserve((2 * ids).saturating_sub(self.by_time.len()))?;
             self.by_id.try_reserve(ids - self.by_id.len())?;
             self.by_id.resize(ids, Timer { time: Time::NEVER, version: 0 });

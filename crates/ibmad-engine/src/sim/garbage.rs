@@ -177,7 +177,8 @@ fn a_wrong_length_is_an_error() {
             fetch(layout, &table.data, |segments| segments[0][32..36].fill(0)),
             Ok(long_table(layout))
         );
-        // First the length in the first or the last segment is spoiled, and then a segment is cut short.
+        // First the length in the first or the last segment is spoiled, and then a segment is cut
+        // short.
         for (index, at, bits) in
             [(0, 35, 1), (0, 35, 24), (0, 34, 8), (4, 35, 1), (4, 35, 24), (4, 33, 1)]
         {

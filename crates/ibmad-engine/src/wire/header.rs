@@ -165,7 +165,8 @@ impl Mad {
         )
     }
 
-    /// Says whether the kernel takes this MAD for a response (`ib_response_mad` in Linux's `mad.c`).
+    /// Says whether the kernel takes this MAD for a response (`ib_response_mad` in Linux's
+    /// `mad.c`).
     pub fn is_response(&self) -> bool {
         self.method() & method::RESPONSE != 0
             || self.method() == method::TRAP_REPRESS

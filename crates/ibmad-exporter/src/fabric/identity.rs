@@ -1,7 +1,8 @@
-//! Makes sure that the counters which came from a LID are those of the port that is thought to have it.
+//! Makes sure that the counters which came from a LID are those of the port that is thought to have
+//! it.
 //!
-//! A reply with counters does not name its sender, and the subnet manager may give a LID to another port at
-//! any time. So each sweep checks each LID, by the first of these means that works:
+//! A reply with counters does not name its sender, and the subnet manager may give a LID to another
+//! port at any time. So each sweep checks each LID, by the first of these means that works:
 //!
 //! 1. NodeInfo by LID, which takes one SMP. XDR fabrics need not answer it.
 //! 2. NodeInfo and PortInfo by directed route.
@@ -48,8 +49,8 @@ impl Experience {
     }
 }
 
-/// What earlier sweeps have shown about the means. Only 8 SMPs may be in flight, so a sweep cannot afford
-/// to let one time out for each node.
+/// What earlier sweeps have shown about the means. Only 8 SMPs may be in flight, so a sweep cannot
+/// afford to let one time out for each node.
 #[derive(Default)]
 pub struct Means {
     pub by_lid: Experience,

@@ -34,7 +34,8 @@ fn queue_with_timeout<T>(port: &Port, timeout: Duration) -> ibmad::Result<Queue<
     port.queue_with(&options)
 }
 
-/// Waits for the queue's next outcome. It gives `None` at the deadline, and when nothing is pending.
+/// Waits for the queue's next outcome. It gives `None` at the deadline, and when nothing is
+/// pending.
 fn next_before<T>(
     queue: &mut Queue<T>,
     deadline: Option<Instant>,
@@ -46,8 +47,8 @@ fn next_before<T>(
     }
 }
 
-/// Returns the way to a port's agents. Its GID is our own subnet prefix and its GUID, for a local port that
-/// requires a GRH.
+/// Returns the way to a port's agents. Its GID is our own subnet prefix and its GUID, for a local
+/// port that requires a GRH.
 fn path_to(known: &KnownPort, local_gid: Ipv6Addr) -> Option<Path> {
     let mut path = Path::new(known.port.lid?);
     path.sl = known.sl.unwrap_or(0);

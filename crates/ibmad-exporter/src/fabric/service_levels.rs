@@ -1,5 +1,5 @@
-//! The service level of the path to each port. With LASH or torus routing, a packet on another SL than the
-//! one that the SA gives can cause a credit deadlock.
+//! The service level of the path to each port. With LASH or torus routing, a packet on another SL
+//! than the one that the SA gives can cause a credit deadlock.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
@@ -32,8 +32,8 @@ pub fn learn_service_levels(
             .records()
     };
 
-    // This short query shows a dead SA without the long timeout of a table. If only the subnet manager's
-    // process has died, its host's kernel refuses the query as unsupported.
+    // This short query shows a dead SA without the long timeout of a table. If only the subnet
+    // manager's process has died, its host's kernel refuses the query as unsupported.
     match ask(path_to(own_lid)) {
         Err(error) if error.kind() != ErrorKind::Refused || error.is_unsupported() => {
             return Err(error);
@@ -49,7 +49,8 @@ pub fn learn_service_levels(
                 ErrorKind::Refused | ErrorKind::Malformed | ErrorKind::TooLarge
             ) =>
         {
-            // The ports whose SL is unknown go first, so that a deadline does not always cut off the same ones.
+            // The ports whose SL is unknown go first, so that a deadline does not always cut off
+            // the same ones.
             let lids: BTreeSet<_> = inventory
                 .ports
                 .values()

@@ -113,7 +113,8 @@ impl Sweeper {
         summary
     }
 
-    /// Reads the chosen agents, and returns the true LIDs of those that were found at another than expected.
+    /// Reads the chosen agents, and returns the true LIDs of those that were found at another than
+    /// expected.
     fn pass(
         &mut self,
         inventory: &mut Inventory,
@@ -150,7 +151,8 @@ impl Sweeper {
         for group in ports.chunk_by(|a, b| id_of(a) == id_of(b)) {
             let ports = end..end + group.len();
             end = ports.end;
-            // A port that is missing from a switch which discovery has found may have an outdated LID.
+            // A port that is missing from a switch which discovery has found may have an outdated
+            // LID.
             let seen = group.iter().find(|known| known.port.state == LinkState::Up);
             let known = seen.unwrap_or(&group[0]);
             match path_to(known, local_gid) {
@@ -319,8 +321,9 @@ impl Pass<'_> {
         }
     }
 
-    /// A port can still hold a LID that the subnet manager has given to another, and then both confirm it.
-    /// Only an SMP by LID shows where the switches deliver, so without its answer neither port gets the counters.
+    /// A port can still hold a LID that the subnet manager has given to another, and then both
+    /// confirm it. Only an SMP by LID shows where the switches deliver, so without its answer
+    /// neither port gets the counters.
     fn check_shared_lids(&mut self) {
         let mut holders: Vec<(u16, usize)> = (self.agents.iter().enumerate())
             .filter(|(_, agent)| agent.identity == Identity::Confirmed)
@@ -413,7 +416,8 @@ impl Pass<'_> {
         }
     }
 
-    /// Drops the counters that may be another port's, and notes what the others say about their links.
+    /// Drops the counters that may be another port's, and notes what the others say about their
+    /// links.
     fn conclude(&mut self) {
         let confirmed = self.agents.iter().filter(|agent| agent.identity == Identity::Confirmed);
         let owners: HashMap<u16, AgentId> =

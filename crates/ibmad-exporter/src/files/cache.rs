@@ -1,7 +1,9 @@
-//! The file that `ibnetdiscover --cache` writes: a header, the nodes and then the ports, all little-endian.
+//! The file that `ibnetdiscover --cache` writes: a header, the nodes and then the ports, all
+//! little-endian.
 //!
-//! A node lists its ports by port GUID and number, and a port names its peer in the same way. If a PortInfo timed
-//! out during the discovery, a port is listed but has no record. What the other records say of it is then used.
+//! A node lists its ports by port GUID and number, and a port names its peer in the same way. If a
+//! PortInfo timed out during the discovery, a port is listed but has no record. What the other
+//! records say of it is then used.
 
 use std::collections::HashMap;
 

@@ -61,7 +61,8 @@ fn text_of(bytes: &[u8]) -> String {
         .replace('\r', "\n")
 }
 
-/// Calls `parse` with the number and text of each line that is neither blank nor a comment. An error names its line.
+/// Calls `parse` with the number and text of each line that is neither blank nor a comment. An
+/// error names its line.
 fn for_each_line(bytes: &[u8], mut parse: impl FnMut(usize, &str) -> Result<()>) -> Result<()> {
     for (number, line) in (1..).zip(text_of(bytes).lines().map(str::trim)) {
         if line.contains('\0') {

@@ -1,4 +1,5 @@
-//! The text that `ibnetdiscover` prints. Each node has a heading, and then a line for each port with a link:
+//! The text that `ibnetdiscover` prints. Each node has a heading, and then a line for each port
+//! with a link:
 //!
 //! ```text
 //! switchguid=0x200002(200002)
@@ -133,7 +134,8 @@ fn around_quotes(text: &str) -> Option<(&str, &str, &str)> {
     Some((before, inside, after))
 }
 
-/// Reads `[NUMBER]`, which `[ext NUMBER]` and `(GUID)` may follow. It also returns the rest of the text.
+/// Reads `[NUMBER]`, which `[ext NUMBER]` and `(GUID)` may follow. It also returns the rest of the
+/// text.
 fn port_and_guid(text: &str) -> Result<(u8, Option<u64>, &str)> {
     let enclosed = |text, open, close| str::strip_prefix(text, open)?.split_once(close);
     let (digits, rest) = enclosed(text, "[", ']').context("a [ has no ]")?;

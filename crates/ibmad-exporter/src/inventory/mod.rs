@@ -1,7 +1,9 @@
-//! What the exporter remembers: each port that has or had a link, and what was last learned about it.
+//! What the exporter remembers: each port that has or had a link, and what was last learned about
+//! it.
 //!
-//! Discovery cannot see a node that is dead, so a port stays here while it is missing. It is forgotten
-//! when another port takes its place on the cable, or after a day unless the topology file lists it.
+//! Discovery cannot see a node that is dead, so a port stays here while it is missing. It is
+//! forgotten when another port takes its place on the cable, or after a day unless the topology
+//! file lists it.
 
 mod routes;
 #[cfg(test)]
@@ -17,8 +19,8 @@ pub use routes::Routes;
 use crate::topology::{LinkState, Node, Port, PortId, Topology};
 
 const FORGET_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
-/// A node can show each discovery new GUIDs, which would all stay for a day. A fat tree with a host for every
-/// LID has fewer than 400,000 linked ports.
+/// A node can show each discovery new GUIDs, which would all stay for a day. A fat tree with a host
+/// for every LID has fewer than 400,000 linked ports.
 const MOST_UNLISTED_PORTS: usize = 1 << 20;
 
 /// Why not all of a port's counters were read.
@@ -70,7 +72,8 @@ impl KnownPort {
         }
     }
 
-    /// Records that the port's PortInfo could not be read. A link that was down stays down until it is seen up.
+    /// Records that the port's PortInfo could not be read. A link that was down stays down until it
+    /// is seen up.
     pub fn lose_sight(&mut self) {
         if self.port.state == LinkState::Up {
             self.port.state = LinkState::Unknown;
@@ -100,7 +103,8 @@ impl Inventory {
     pub fn merge_discovery(&mut self, topology: Topology, now: Instant) {
         self.local = topology.local.or(self.local);
         for mut node in topology.nodes {
-            // A NodeDescription that went unanswered is empty, and would rename all of the node's series.
+            // A NodeDescription that went unanswered is empty, and would rename all of the node's
+            // series.
             if let Some(old) = self.nodes.get(&node.guid).filter(|_| node.description.is_empty()) {
                 node.description.clone_from(&old.description);
             }
@@ -161,13 +165,14 @@ impl Inventory {
         }
     }
 
-    /// Forgets each port that has been missing for a day, and the port that has waited for it with its link down.
-    /// A port that the topology file lists stays in both cases.
+    /// Forgets each port that has been missing for a day, and the port that has waited for it with
+    /// its link down. A port that the topology file lists stays in both cases.
     pub fn forget_missing(&mut self, now: Instant) {
         self.forget_oldest(now, MOST_UNLISTED_PORTS);
     }
 
-    /// Does the same, and also forgets the ports that were seen longest ago until `most` unlisted ones are left.
+    /// Does the same, and also forgets the ports that were seen longest ago until `most` unlisted
+    /// ones are left.
     fn forget_oldest(&mut self, now: Instant, most: usize) {
         let unlisted = self.ports.values().filter(|known| !known.is_in_file);
         let mut old: Vec<_> = unlisted.map(|known| (known.last_seen, known.port.id)).collect();

@@ -1,5 +1,5 @@
-//! Directed routes over the links that are up now. The routes that discovery took may cross a cable that has
-//! been pulled since.
+//! Directed routes over the links that are up now. The routes that discovery took may cross a cable
+//! that has been pulled since.
 
 use std::collections::{HashMap, VecDeque};
 

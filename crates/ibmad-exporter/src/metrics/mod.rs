@@ -1,11 +1,11 @@
 //! The metrics of one sweep, and Prometheus's text format.
 //!
-//! The text for 32,000 ports has about 100 MB, so it is never held whole. A snapshot keeps each port's values
-//! and its labels, escaped once, and the text is made from them piece by piece.
+//! The text for 32,000 ports has about 100 MB, so it is never held whole. A snapshot keeps each
+//! port's values and its labels, escaped once, and the text is made from them piece by piece.
 //!
-//! The format is written here because no crate fits. `prometheus` 0.14 rounds counters to floats, and for that
-//! text it takes more CPU time than a whole sweep with its output does here. `prometheus-client` writes
-//! OpenMetrics, which node_exporter's textfile collector does not read.
+//! The format is written here because no crate fits. `prometheus` 0.14 rounds counters to floats,
+//! and for that text it takes more CPU time than a whole sweep with its output does here.
+//! `prometheus-client` writes OpenMetrics, which node_exporter's textfile collector does not read.
 
 mod families;
 mod health;
@@ -187,7 +187,8 @@ fn push_sample(text: &mut String, name: &str, labels: &str, more_labels: &str, v
     text.extend(["infiniband_", name, "{", labels, more_labels, "} ", value, "\n"]);
 }
 
-/// Makes a label's value of any text. A node chooses its own description, and one bad byte would fail the whole scrape.
+/// Makes a label's value of any text. A node chooses its own description, and one bad byte would
+/// fail the whole scrape.
 fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {

@@ -1,7 +1,7 @@
 //! Decides which request of a walk goes out next, so that no switch is flooded.
 //!
-//! A *read* asks a known node for an attribute. A *probe* asks who is behind a port, so nobody knows
-//! beforehand which node will get it. A node therefore has at most [`READS_PER_NODE`] plus
+//! A *read* asks a known node for an attribute. A *probe* asks who is behind a port, so nobody
+//! knows beforehand which node will get it. A node therefore has at most [`READS_PER_NODE`] plus
 //! [`RECENT_PROBES`] requests to answer at any time, if it answers within [`PROBE_PATIENCE`].
 
 use std::collections::VecDeque;

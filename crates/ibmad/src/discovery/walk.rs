@@ -253,7 +253,8 @@ impl Walk {
             || (timed_out && read == Read::Identity)
             || visit.timeouts_in_a_row >= MOST_TIMEOUTS_IN_A_ROW;
         let kind = if visit.is_replaced { ProblemKind::Changed } else { ProblemKind::Unanswered };
-        // The fault may lie earlier on the route, and would then cost every node behind it timeouts.
+        // The fault may lie earlier on the route, and would then cost every node behind it
+        // timeouts.
         if let Some(earlier) = visit.found_from.filter(|_| timed_out || visit.is_replaced) {
             self.suspect_route(earlier.node);
         }

@@ -60,8 +60,8 @@ pub fn congestion_data_size(attribute: u32) -> usize {
     Class::CONGESTION.data_area(attribute).len()
 }
 
-/// Points the address at QP 1, even if an earlier redirect left another QP in it. The C library does
-/// so in most classes.
+/// Points the address at QP 1, even if an earlier redirect left another QP in it. The C library
+/// does so in most classes.
 fn aim_at_qp1(to: &mut PortId) {
     to.qp = 1;
     to.default_to_qp1();

@@ -1,6 +1,6 @@
 //! The order of one destination's requests. Within a class, a write waits until the earlier
-//! requests have ended, and the later ones wait for it. Otherwise a reset of counters could overtake
-//! the retry of a read, which would then report zeros as a success.
+//! requests have ended, and the later ones wait for it. Otherwise a reset of counters could
+//! overtake the retry of a read, which would then report zeros as a success.
 
 use super::requests::{Chain, Requests};
 use super::turns::Qp;
@@ -42,8 +42,8 @@ impl ClassQueue {
         Ok(())
     }
 
-    /// Ends the waiting requests to which `verdict` gives an outcome. It is passed each one's serial
-    /// number.
+    /// Ends the waiting requests to which `verdict` gives an outcome. It is passed each one's
+    /// serial number.
     pub fn end_waiting(
         &mut self,
         requests: &mut Requests,

@@ -76,8 +76,8 @@ impl Destinations {
     }
 
     /// Returns the id of the destination at an address. `silence` tells when a new one was last
-    /// asked, if it is known as silent. [`Self::review`] must follow, and forgets a destination that
-    /// was given no request.
+    /// asked, if it is known as silent. [`Self::review`] must follow, and forgets a destination
+    /// that was given no request.
     pub fn find_or_add(
         &mut self,
         address: Address,

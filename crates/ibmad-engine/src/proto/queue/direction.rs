@@ -2,8 +2,8 @@
 //!
 //! Dead nodes tend to be neighbours in a list, as they are in their rack, and a queue finds only a
 //! window of them in each timeout. So when they hold a sweep up, it turns to the list's other end.
-//! There are two signs of that: a whole window of destinations falls silent in a row, or the program
-//! cancels the sweep before half way, which it may do before any request has timed out.
+//! There are two signs of that: a whole window of destinations falls silent in a row, or the
+//! program cancels the sweep before half way, which it may do before any request has timed out.
 
 /// The state of that rule for the requests of one QP.
 #[derive(Default)]
@@ -19,8 +19,8 @@ pub struct Direction {
 }
 
 impl Direction {
-    /// Notes that a request to a live destination is about to begin, and says whether to reverse the
-    /// order of the waiting destinations first.
+    /// Notes that a request to a live destination is about to begin, and says whether to reverse
+    /// the order of the waiting destinations first.
     pub fn note_request(&mut self) -> bool {
         self.begun = self.begun.saturating_add(1);
         self.starts_at_far_end && self.begun == 1

@@ -1,5 +1,6 @@
 //! RMPP, which moves a message of any length as a series of MADs. Clients and servers share these
-//! two state machines. The rules are those of Linux's `mad_rmpp.c`, whose functions the comments name.
+//! two state machines. The rules are those of Linux's `mad_rmpp.c`, whose functions the comments
+//! name.
 
 mod receiver;
 mod segments;

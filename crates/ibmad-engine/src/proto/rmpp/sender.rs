@@ -136,7 +136,8 @@ impl Sender {
             }
             self.resends += 1;
             self.sent = self.acknowledged;
-            // A peer that has closed its window must still hear from us, or neither side would move.
+            // A peer that has closed its window must still hear from us, or neither side would
+            // move.
             self.window = self.window.max(self.sent + 1);
         }
         self.burst_end = self.sent + BURST;

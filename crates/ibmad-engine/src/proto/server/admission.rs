@@ -1,4 +1,5 @@
-//! What becomes of a request that has no context yet: it gets one, waits for one, or is turned away.
+//! What becomes of a request that has no context yet: it gets one, waits for one, or is turned
+//! away.
 
 use super::backlog::STALL;
 use super::contexts::{Phase, RequestKey};

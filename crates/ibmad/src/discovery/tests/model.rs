@@ -102,8 +102,8 @@ impl Model {
         model
     }
 
-    /// Makes a fabric with rings, parallel cables, routers, adapters with two ports, nodes without a
-    /// LID, and sometimes parts that cannot be reached.
+    /// Makes a fabric with rings, parallel cables, routers, adapters with two ports, nodes without
+    /// a LID, and sometimes parts that cannot be reached.
     pub fn random(rng: &mut Rng) -> Self {
         let mut model = Self::default();
         let starts_on_switch = rng.u8(..5) == 0;
