@@ -37,3 +37,19 @@ def test_a_virtual_function_asks_with_a_grh(virtual_subnet):
             names = node_names(client)
         assert names == set(spare.lids())
         assert sent and all(packet.has_grh for packet in sent)
+
+
+def test_adapters_can_be_removed_while_the_kernel_waits_for_the_sa(virtual_subnet):
+    """The kernel asks soon after a port has become active, and again if it gets no answer. The test bed could hang there."""
+    guest = virtual_subnet.guest
+    with spare_adapters(guest) as spare:
+        for adapter in ("xib0", "xib1"):
+            spare.bridge.tell(f"block {adapter} {SA}", "done")
+        spare.console('Unlink "SpareHost2"[1]\nUnlink "SpareHost3"[1]')
+        wait_for(lambda: all("DOWN" in spare.port(name, "state") for name in ("xib0", "xib1")), lambda: "a port stays up")
+        spare.console('ReLink "SpareHost2"[1]\nReLink "SpareHost3"[1]')
+        guest.shell(f"""
+            for look in $(seq 100); do [ "$(grep -l update_ib_cpi /proc/[0-9]*/wchan | wc -l)" -lt 2 ] || break; done
+            read -r pid < {spare.bridge.job}.pid; kill -STOP $pid; sleep 1
+        """)
+    assert "xib" not in guest.shell("ls /sys/class/infiniband").stdout

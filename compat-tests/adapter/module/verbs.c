@@ -249,6 +249,26 @@ static void address_packet(struct vib_packet *packet, const struct ib_ud_wr *req
 	memcpy(packet->grh.destination, &route->dgid, sizeof(route->dgid));
 }
 
+/*
+ * The kernel's own SA client waits for ClassPortInfo on a work queue that the removal of any adapter flushes
+ * (ib_sa_remove_one in Linux's sa_query.c). The bridge is then inside close(), and takes no send of its other
+ * adapters. So such a send completes at once, and its query can time out.
+ */
+static void complete_early_if_awaited(struct vib_adapter *adapter, struct vib_work *work)
+{
+	const struct ib_mad_hdr *mad = (const void *)work->message->packet.mad;
+	struct vib_work *completion;
+
+	if (mad->mgmt_class != IB_MGMT_CLASS_SUBN_ADM || mad->attr_id != IB_MGMT_CLASSPORTINFO_ATTR_ID)
+		return;
+	completion = kzalloc(sizeof(*completion), GFP_ATOMIC);
+	if (!completion)
+		return;
+	swap(completion->wc, work->wc);
+	guard(spinlock_irqsave)(&adapter->lock);
+	vib_complete(completion);
+}
+
 /* With no DMA device, the addresses in a request are kernel pointers. */
 static int post_send(struct ib_qp *qp, const struct ib_send_wr *request, const struct ib_send_wr **failed)
 {
@@ -270,6 +290,7 @@ static int post_send(struct ib_qp *qp, const struct ib_send_wr *request, const s
 		packet->own_qp = qp->qp_num;
 		address_packet(packet, ud_wr(request));
 		work->wc = (struct ib_wc){ .wr_cqe = request->wr_cqe, .qp = qp, .opcode = IB_WC_SEND, .port_num = 1 };
+		complete_early_if_awaited(adapter_of(qp->device), work);
 		vib_send(adapter_of(qp->device), work);
 	}
 	return 0;
