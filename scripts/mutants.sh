@@ -7,7 +7,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 folder=$1 count=$2 seed=$3
-mutants=("${CARGO:-cargo}" mutants --package ibmad-engine --file '**/proto/**' --file '**/wire/**' --file '**/port/**' --exclude handover_model.rs --exclude tests.rs)
+mutants=("${CARGO:-cargo}" mutants --package ibmad-engine --file '**/proto/**' --file '**/wire/**' --file '**/port/**' --exclude handover_model.rs --exclude tests.rs --exclude '**/tests/**')
 all=$("${mutants[@]}" --list --colors never)
 mapfile -t sample < <(shuf -n "$count" --random-source=<(openssl enc -aes-128-ctr -pbkdf2 -nosalt -k "$seed" </dev/zero 2>/dev/null) <<<"$all" |
 	sed 's/[][\\.*+?(){}|^$]/\\&/g; s/.*/--re=^&$/')
