@@ -32,8 +32,8 @@ fn only_a_directed_route_is_reported_for_its_hop_count() {
 #[test]
 fn a_send_has_the_tid_that_it_writes_back_and_an_rmpp_header_unless_it_is_an_smp() {
     let (port, header) = (open(), Header::new(kind::DATA, flag::ACTIVE, 3, 0));
-    for (class, segment) in [(Class::SA, 3), (Class::SMP, 0)] {
-        let mut request = get(class);
+    let response = Request::new(Class::SA, method::GET | method::RESPONSE, 0x12, 0);
+    for (mut request, segment) in [(get(Class::SA), 3), (response, 3), (get(Class::SMP), 0)] {
         port.send(&mut request, &PortId::at(2), Some(&header), &[]).unwrap();
         let sent = last_sent(port);
         assert_eq!((request.tid, sent.tid()), (DRAWN_TID, DRAWN_TID));
