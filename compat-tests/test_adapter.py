@@ -37,9 +37,17 @@ def test_stock_tools_print_the_same_on_both_libraries(virtual_subnet):
         done = virtual_subnet.guest.run(library, reference.tools / tool, "-C", "vib0", *PATIENT, *arguments, check=False)
         return done.returncode, tool_output(done.stdout), tool_output(without_pids(done.stderr))
 
+    def outcomes(command):
+        """ibroute gives some queries 100 ms whatever -t says, which a busy machine can exceed."""
+        for _ in range(5):
+            ours, theirs = (outcome(library, *command.split()) for library in (OURS, reference))
+            if ours == theirs or "timed out" not in ours[2] + theirs[2]:
+                break
+        return ours, theirs
+
     with virtual_subnet.recording("vib0") as sent:
         for command in filter(str.strip, re.split(r"[|\n]", COMMANDS.format(**lids))):
-            ours, theirs = (outcome(library, *command.split()) for library in (OURS, reference))
+            ours, theirs = outcomes(command)
             assert ours == theirs, command
             codes.append(ours[0])
     assert 2 <= sum(map(bool, codes)) <= 4, "the commands should cover both success and failure"
