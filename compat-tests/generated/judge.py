@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from . import call_rules, receive_rules
 from .call_rules import Call
 from .programs import DEFAULT_TIMEOUT, Program, Step
-from .receive_rules import Receiving
+from .receive_rules import Receiving, reuses_pending_tid
 from .traces import HANDLER_STEP, Outcome, Peer, Trace
 from .verdicts import Finding, Verdict
 
@@ -58,12 +58,6 @@ def judge_call(number: int, step: Step, port: Port, ours: Trace, theirs: Trace) 
     for rule in call_rules.RULES:
         yield from rule(call)
     port.note_silence(outcome, timeout)
-
-
-def reuses_pending_tid(step: Step, outcome: Outcome, program: Program) -> bool:
-    """The kernel refuses the TID of the program's own pending send under either library, so only luck differs."""
-    holder = outcome.refused_for
-    return "tid" in step.options and holder is not None and holder < HANDLER_STEP and program[holder - 1].verb == "send"
 
 
 def judge_step(number: int, program: Program, port: Port, ours: Trace, theirs: Trace) -> Iterator[Verdict]:

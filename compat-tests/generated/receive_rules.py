@@ -125,6 +125,12 @@ def may_come_first(receiving: Receiving, leftover: Message, due: int, grace: int
     return is_of_other_process or (due > receive.began + grace and is_at_another_time)
 
 
+def reuses_pending_tid(step: Step, outcome: Outcome, program: Program) -> bool:
+    """The kernel refuses the TID of the program's own pending send under either library, so only luck differs."""
+    holder = outcome.refused_for
+    return "tid" in step.options and holder is not None and holder < HANDLER_STEP and program[holder - 1].verb == "send"
+
+
 def why_missing(receiving: Receiving, message: Message) -> Verdict | None:
     """For a message that the program wants, that C returned in this step, and that ours has not returned.
 
@@ -136,6 +142,8 @@ def why_missing(receiving: Receiving, message: Message) -> Verdict | None:
     last = ours.messages[-1] if ours.messages else None
     if message.step not in receiving.our_trace.steps:
         # A signal killed the child before that step on ours only. The rules for calls judge that.
+        return None
+    if not arrival and reuses_pending_tid(cause, receiving.our_trace.steps[message.step], receiving.program):
         return None
     if arrival and arrival.is_long and message.kind == "request":
         return Allowed.LONG_REQUEST
