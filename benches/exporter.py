@@ -137,7 +137,7 @@ def sizes() -> None:
 
 def main() -> None:
     against_ibqueryerrors()
-    medium, large = cost(MEDIUM, 5, ROUNDS), cost(LARGE, 30, 1)
+    medium, large = cost(MEDIUM, 5, ROUNDS), cost(LARGE, 20, 3)
     time_ratio, memory_ratio = (more / less for more, less in zip(large, medium, strict=True))
     print(f"  for each port, against the smaller fabric: {time_ratio:.2f}x the time, {memory_ratio:.2f}x the memory (goal 1)")
     sizes()
