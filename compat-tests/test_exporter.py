@@ -97,7 +97,7 @@ def test_the_sweep_agrees_with_perfquery(fabric):
 def test_the_docs_name_every_metric(fabric):
     printed = re.findall(r"^# TYPE infiniband_(\w+)", export(fabric, "-d", 60).stdout, re.M)
     manual = (ROOT / "docs/exporter.md").read_text()
-    assert len(printed) == 41 and [name for name in printed if f"`{name}`" not in manual] == []
+    assert len(printed) == 42 and [name for name in printed if f"`{name}`" not in manual] == []
 
 
 @pytest.mark.parametrize("manner", [{}, {"BOASTS": "1"}], ids=["says_so", "only_refuses"])
