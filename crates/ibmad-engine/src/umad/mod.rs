@@ -58,8 +58,7 @@ pub fn init() -> Result<()> {
 /// Has ibsim's preload, if there is one, connect to its simulator now. It does so at the first look
 /// at one of libibumad's files.
 pub fn start_simulator() {
-    let (path, flags) =
-        (c"/sys/class/infiniband_mad/abi_version", libc::O_RDONLY | libc::O_CLOEXEC);
+    let (path, flags) = (open_failure::UMAD_IN_SYSFS, libc::O_RDONLY | libc::O_CLOEXEC);
     // SAFETY: the path is a C string, and only the descriptor that was just opened is closed.
     unsafe {
         if let descriptor @ 0.. = libc::open(path.as_ptr(), flags) {

@@ -1,7 +1,9 @@
 //! Works out why a port cannot be used, and says so in words that tell the user what to do.
 
+use std::ffi::{CStr, OsStr};
 use std::fmt;
 use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::Refusal;
@@ -10,7 +12,7 @@ use super::ffi::PortInfo;
 use crate::error::Errno;
 
 /// This file exists while the kernel module ib_umad is loaded.
-const UMAD_IN_SYSFS: &str = "/sys/class/infiniband_mad/abi_version";
+pub(super) const UMAD_IN_SYSFS: &CStr = c"/sys/class/infiniband_mad/abi_version";
 const FIRST_DEVICE_FILE: &str = "/dev/infiniband/umad0";
 
 pub enum OpenFailure {
@@ -53,7 +55,7 @@ impl OpenFailure {
             // ibsim needs no kernel module. It refuses an open, without setting `errno`, when the
             // process has too many ports open.
             _ if ports.are_simulated => Self::NoSimulatedDescriptor,
-            _ if !Path::new(UMAD_IN_SYSFS).exists() => Self::NoModule,
+            _ if !Path::new(OsStr::from_bytes(UMAD_IN_SYSFS.to_bytes())).exists() => Self::NoModule,
             Errno::ENOENT if !Path::new(FIRST_DEVICE_FILE).exists() => Self::NoDeviceFile,
             _ if ports.infiniband == 0 => Self::Ethernet,
             _ => return None,
