@@ -175,10 +175,13 @@ impl Inventory {
     /// ones are left.
     fn forget_oldest(&mut self, now: Instant, most: usize) {
         let unlisted = self.ports.values().filter(|known| !known.is_in_file);
-        let mut old: Vec<_> = unlisted.map(|known| (known.last_seen, known.port.id)).collect();
-        old.sort_unstable();
-        let expired = old.partition_point(|&(seen, _)| now.duration_since(seen) >= FORGET_AFTER);
-        old.truncate(expired.max(old.len().saturating_sub(most)));
+        let (mut old, mut recent): (Vec<_>, Vec<_>) = unlisted
+            .map(|known| (known.last_seen, known.port.id))
+            .partition(|&(seen, _)| now.duration_since(seen) >= FORGET_AFTER);
+        if recent.len() > most {
+            recent.sort_unstable();
+            old.extend(&recent[..recent.len() - most]);
+        }
         for &(_, id) in &old {
             let peer = self.ports.remove(&id).and_then(|known| known.port.peer);
             let is_unlisted = |peer: &PortId| self.ports.get(peer).is_some_and(|it| !it.is_in_file);
