@@ -39,7 +39,7 @@ def test_stock_tools_print_the_same_on_both_libraries(virtual_subnet):
 
     def outcomes(command):
         """ibroute gives some queries 100 ms whatever -t says, which a busy machine can exceed."""
-        for _ in range(5):
+        for _ in range(5 if command.split()[0] == "ibroute" else 1):
             ours, theirs = (outcome(library, *command.split()) for library in (OURS, reference))
             if ours == theirs or "timed out" not in ours[2] + theirs[2]:
                 break
