@@ -1,6 +1,9 @@
 //! What a port promises to C programs that fork, poll its descriptor, or interrupt its calls.
 
 use super::*;
+use crate::memory::try_arc;
+use crate::port::Queue;
+use crate::wire::BaseVersion;
 
 #[test]
 fn a_handler_can_use_the_port_whose_wait_it_has_interrupted() {
@@ -58,6 +61,31 @@ fn a_call_whose_frame_has_been_used_again_is_known_to_have_gone() {
     let port = open();
     port.leave_a_wait();
     assert!(!port.has_claim_to_7());
+}
+
+#[test]
+fn a_submission_holds_no_copy_of_its_data_while_a_jump_could_leave_its_look_ups() {
+    /// The handler allocates this much, so that the heap has its peak during the wait.
+    const BALLAST: usize = 1 << 20;
+    let data = vec![1; BALLAST / 8];
+    // The first look-up is that of the P_Key, and the second that of the link layer.
+    for base_version in [BaseVersion::InfiniBand, BaseVersion::OmniPath] {
+        let port = try_arc(new_port()).unwrap();
+        port.register(&Registration::client(Class::SA, 0)).unwrap();
+        let queue = Queue::open(port).unwrap();
+        let device = queue.port().transport();
+        *device.attributes.lock() =
+            Some(PortAttributes { full_pkey_index: Some(2), ..Default::default() });
+        device.now.fetch_add(11 * time::SECOND, Relaxed);
+        *device.handler.lock() = Some(Box::new(|| drop(std::hint::black_box(vec![0u8; BALLAST]))));
+
+        let request = Request { base_version, ..Request::new(Class::SA, method::SET, 0x12, 0) };
+        let memory = allocation_counter::measure(|| {
+            let _ = queue.submit(&request, &PortId::at(2), &data, 0);
+        });
+        let held = (memory.bytes_max as usize).checked_sub(BALLAST).expect("a look-up waits");
+        assert!(held < data.len(), "{held} bytes are held for {base_version:?}");
+    }
 }
 
 #[test]

@@ -76,6 +76,7 @@ struct Device {
     agents: Mutex<Vec<Option<Registration>>>,
     /// If this is set, the device refuses what ibsim refuses.
     is_simulator: AtomicBool,
+    attributes: Mutex<Option<PortAttributes>>,
 }
 
 #[derive(Default)]
@@ -108,7 +109,7 @@ impl Transport for Device {
     }
 
     fn attributes(&self) -> Option<PortAttributes> {
-        None
+        *self.attributes.lock()
     }
 
     fn send(&self, request: &mut Packet) -> Result<()> {
@@ -186,7 +187,7 @@ fn notice(tid: u64) -> Packet {
 
 fn new_port() -> Port<Device> {
     let (now, readable, on_its_way, handler, shared_reads) = Default::default();
-    let (sent, agents, is_simulator) = Default::default();
+    let (sent, agents, is_simulator, attributes) = Default::default();
     let program = Box::leak(Box::default());
     let device = Device {
         program,
@@ -198,6 +199,7 @@ fn new_port() -> Port<Device> {
         sent,
         agents,
         is_simulator,
+        attributes,
     };
     let note = |event: &Event| EVENTS.with_borrow_mut(|events| events.push(format!("{event:?}")));
     Port::new(device, note).unwrap()
