@@ -22,6 +22,12 @@ def test_under_ibsim(fabric, tmp_path):
     assert calls(OURS) <= calls(distribution()) + MORE_CALLS
 
 
+def test_only_the_first_open_prepares_for_the_simulators_thread(fabric, tmp_path):
+    """That step alone asks whether an alarm is running."""
+    fabric.run(OURS, "strace", "-o", tmp_path / "trace", program("open_many.c"), 3)
+    assert (tmp_path / "trace").read_text().count("getitimer(") == 1
+
+
 def test_on_a_host_with_several_adapters(virtual_subnet):
     def trace(side):
         return virtual_subnet.guest.run(side, "strace", program("open_port.c")).stderr

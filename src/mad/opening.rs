@@ -3,6 +3,7 @@
 //! Some are not inlined, so that only one of them at a time takes stack.
 
 use std::ffi::{CStr, c_int};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::register::register_client;
 use crate::boundary::{Port, items};
@@ -142,7 +143,7 @@ impl Opening<'_> {
         let classes =
             self.classes.map_err(|count| FailedStep(OpenStep::Classes(count), Error::Invalid))?;
         umad::init().map_err(|error| FailedStep(OpenStep::Library, error))?;
-        frame::while_simulator_starts(umad::start_simulator);
+        start_simulator_once();
         environment::apply_retries();
         forks::watch();
         Ok(classes)
@@ -167,6 +168,16 @@ impl Opening<'_> {
         };
         let (gsi, name) = open_half(pair.gsi);
         Ok([smi, Half { port: gsi.map_err(|refusal| warn("GSI ", &name, refusal))?, name }])
+    }
+}
+
+/// ibsim's preload starts its thread only once. This takes no lock, since a signal handler may jump
+/// out of the start, and the next open then tries again.
+fn start_simulator_once() {
+    static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+    if !HAS_STARTED.load(SeqCst) {
+        frame::while_simulator_starts(umad::start_simulator);
+        HAS_STARTED.store(true, SeqCst);
     }
 }
 
